@@ -1,0 +1,1 @@
+"""What a binary needs and offers, and how the loader would resolve it."""

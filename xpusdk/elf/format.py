@@ -1,0 +1,81 @@
+"""The records and numbers of the ELF format that xpusdk reads and writes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+MAGIC = b"\x7fELF"
+ET_EXEC, ET_DYN = 2, 3
+
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
+PT_GNU_STACK = 0x6474E551
+PF_X, PF_W, PF_R = 1, 2, 4
+
+SHT_PROGBITS, SHT_STRTAB, SHT_DYNAMIC, SHT_DYNSYM = 1, 3, 6, 11
+SHT_GNU_HASH, SHT_GNU_VERDEF, SHT_GNU_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFF
+SHF_WRITE, SHF_ALLOC = 1, 2
+SHN_UNDEF, SHN_ABS = 0, 0xFFF1
+
+DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT = 0, 1, 4, 5, 6, 10, 11
+DT_SONAME, DT_RPATH, DT_RUNPATH = 14, 15, 29
+DT_GNU_HASH, DT_VERSYM = 0x6FFFFEF5, 0x6FFFFFF0
+DT_VERDEF, DT_VERDEFNUM, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+
+STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
+STT_OBJECT = 1
+VER_FLG_BASE = 1
+VERSYM_HIDDEN = 0x8000
+
+# `struct` formats without their byte order, by word size where that matters.
+HEADER = {32: "HHIIIIIHHHHHH", 64: "HHIQQQIHHHHHH"}
+SEGMENT = {32: "IIIIIIII", 64: "IIQQQQQQ"}
+SECTION = {32: "IIIIIIIIII", 64: "IIQQQQIIQQ"}
+DYNAMIC = {32: "II", 64: "QQ"}
+VERDEF, VERDAUX, VERNEED, VERNAUX = "HHHHIII", "II", "HHIII", "IHHII"
+
+_ARCHITECTURES = {
+    (3, 32, "<"): "i686",
+    (21, 64, "<"): "ppc64le",
+    (22, 64, ">"): "s390x",
+    (40, 32, "<"): "armv7l",
+    (62, 64, "<"): "x86_64",
+    (183, 64, "<"): "aarch64",
+    (243, 64, "<"): "riscv64",
+    (258, 64, "<"): "loongarch64",
+    # Sunway's toolchains used 0x9916 before 268 was assigned.
+    (268, 64, "<"): "sw_64",
+    (0x9916, 64, "<"): "sw_64",
+}
+
+
+class Target(NamedTuple):
+    """What a binary was built for."""
+
+    machine: int
+    bits: int
+    # "<" or ">", as in `struct`.
+    order: str
+    flags: int
+
+    @property
+    def arch(self) -> str:
+        key = (self.machine, self.bits, self.order)
+        return _ARCHITECTURES.get(key, f"{self.bits}-bit ELF machine {self.machine}")
+
+
+class Segment(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    size: int
+    align: int
+
+
+class Section(NamedTuple):
+    name: int
+    kind: int
+    flags: int
+    address: int
+    offset: int
+    size: int

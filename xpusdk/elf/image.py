@@ -1,0 +1,92 @@
+"""Bounds-checked access to the parts of an ELF file, without holding it in memory."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from xpusdk.elf import format as elf
+from xpusdk.errors import XpusdkError
+
+
+class Image:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._size = os.fstat(descriptor).st_size
+        identity = self.read(0, 16)
+        bits, self._order = {1: 32, 2: 64}[identity[4]], {1: "<", 2: ">"}[identity[5]]
+        header = self.unpack(elf.HEADER[bits], 16)
+        self.kind: int = header[0]
+        self.target = elf.Target(header[1], bits, self._order, header[6])
+        self._segment_table = header[4], header[9]
+        self._section_table = header[5], header[11]
+        self._section_names: int = header[12]
+        self.segments = [
+            elf.Segment(row[0], row[1], row[2], row[3], row[5], row[7])
+            if bits == 64
+            else elf.Segment(row[0], row[6], row[1], row[2], row[4], row[7])
+            for row in self.rows(elf.SEGMENT[bits], *self._segment_table)
+        ]
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size and offset + size > self._size:
+            raise ValueError("it points past its own end")
+        return os.pread(self._descriptor, size, offset) if size else b""
+
+    def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        return next(self.rows(layout, offset, 1))
+
+    def rows(self, layout: str, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
+        record = struct.Struct(self._order + layout)
+        return record.iter_unpack(self.read(offset, record.size * count))
+
+    def offset_of(self, address: int) -> int:
+        for segment in self.segments:
+            if segment.kind == elf.PT_LOAD and 0 <= address - segment.address < segment.size:
+                return segment.offset + address - segment.address
+        raise ValueError(f"address {address:#x} is in no segment")
+
+    def text_at(self, offset: int) -> str:
+        data = b""
+        while b"\0" not in data:
+            if not (more := os.pread(self._descriptor, 256, offset + len(data))):
+                raise ValueError("a string runs past its end")
+            data += more
+        return data.partition(b"\0")[0].decode("utf-8", "surrogateescape")
+
+    def sections(self) -> list[elf.Section]:
+        rows = self.rows(elf.SECTION[self.target.bits], *self._section_table)
+        return [elf.Section(*row[:6]) for row in rows]
+
+    def named_sections(self) -> list[tuple[str, elf.Section]]:
+        sections = self.sections()
+        return [
+            (self.text_at(sections[self._section_names].offset + section.name), section)
+            for section in sections
+        ]
+
+    def dynamic(self) -> list[tuple[int, int]]:
+        """The (tag, value) entries of the dynamic segment; empty if there is none."""
+        entries: list[tuple[int, int]] = []
+        for segment in self.segments:
+            if segment.kind == elf.PT_DYNAMIC:
+                count = segment.size // (self.target.bits // 4)
+                for tag, value in self.rows(elf.DYNAMIC[self.target.bits], segment.offset, count):
+                    if tag == elf.DT_NULL:
+                        break
+                    entries.append((tag, value))
+        return entries
+
+
+@contextmanager
+def open_image(path: str, label: str) -> Iterator[Image]:
+    """Open an ELF file. A fault in its structure becomes an error that names `label`."""
+    with open(path, "rb", buffering=0) as file:
+        try:
+            yield Image(file.fileno())
+        except (ValueError, LookupError, OverflowError, struct.error) as error:
+            reason = str(error) if isinstance(error, ValueError) else "a table is malformed"
+            raise XpusdkError(f"{label} is a damaged ELF file", found=reason) from None

@@ -1,0 +1,80 @@
+"""The one exception that xpusdk raises."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+
+class XpusdkError(Exception):
+    """What went wrong, where, what was found and expected, and the way out.
+
+    `problems` holds the separate faults when there are several.
+    """
+
+    def __init__(
+        self,
+        what: str,
+        *,
+        where: str | os.PathLike[str] | None = None,
+        expected: str | None = None,
+        found: str | None = None,
+        hint: str | None = None,
+        problems: Sequence[XpusdkError] = (),
+    ) -> None:
+        super().__init__(what)
+        self.what = what
+        self.where = None if where is None else os.fspath(where)
+        self.expected = expected
+        self.found = found
+        self.hint = hint
+        self.problems = tuple(problems)
+
+    def __str__(self) -> str:
+        place = "url" if "://" in (self.where or "") else "where"
+        facts = ((place, self.where), ("expected", self.expected), ("found", self.found))
+        lines = [self.what, *(f"  {label:<9} {value}" for label, value in facts if value)]
+        for problem in self.problems:
+            first, *rest = str(problem).split("\n")
+            lines += [f"  - {first}", *(f"    {line}" for line in rest)]
+        if self.hint:
+            lines.append("hint: " + self.hint.replace("\n", "\n      "))
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "what": self.what,
+            "where": self.where,
+            "expected": self.expected,
+            "found": self.found,
+            "hint": self.hint,
+            "problems": [problem.to_json() for problem in self.problems],
+        }
+
+
+class UsageError(XpusdkError):
+    """The arguments are wrong, whatever the files hold."""
+
+
+def raise_together(what: str, problems: Sequence[XpusdkError]) -> None:
+    """Raise a lone problem as it is, and several under the heading `what`."""
+    if len(problems) == 1:
+        raise problems[0]
+    if problems:
+        raise XpusdkError(what, problems=problems)
+
+
+@contextmanager
+def explained_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        path = error.filename2 or error.filename
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise XpusdkError(
+            error.strerror or str(error),
+            where=os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None,
+            hint="free some space (`xpusdk store gc` may help) and run it again" if full else None,
+        ) from error

@@ -1,0 +1,1 @@
+"""Read, validate and edit `sdk.lock.toml`, and turn it into plans. No network."""

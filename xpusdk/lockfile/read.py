@@ -1,0 +1,89 @@
+"""Find a lockfile and parse it, with messages for the ways that files get mangled."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import tomli
+
+from xpusdk.errors import XpusdkError
+from xpusdk.lockfile.model import FILE_NAME, Lockfile
+from xpusdk.lockfile.schema import validate
+
+MAX_BYTES = 1 << 20
+BOM = "\ufeff"
+
+
+def find_lockfile(*starts: Path) -> Path:
+    """The nearest lockfile in or above the first of `starts` that has one."""
+    for start in starts:
+        for folder in (start.absolute(), *start.absolute().parents):
+            if (folder / FILE_NAME).exists():
+                return folder / FILE_NAME
+    raise XpusdkError(
+        f"there is no {FILE_NAME} here or in a folder above",
+        where=starts[0],
+        hint="run `xpusdk init` to write one, or name one with --lockfile",
+    )
+
+
+def read_text(path: Path) -> str:
+    with path.open("rb") as file:
+        return decode(file.read(MAX_BYTES + 1), str(path))
+
+
+def decode(data: bytes, where: str) -> str:
+    """The text exactly as saved, so that an edit can keep its BOM and line ends."""
+    if len(data) > MAX_BYTES:
+        raise XpusdkError(f"the lockfile is over the limit of {MAX_BYTES:,} bytes", where=where)
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise XpusdkError(
+            "the lockfile is not UTF-8 text",
+            where=f"{where}, line {line}",
+            hint="save it as UTF-8, which TOML requires",
+        ) from None
+
+
+def parse(text: str, where: str) -> Lockfile:
+    text = text.removeprefix(BOM)
+    try:
+        data = tomli.loads(text)
+    except tomli.TOMLDecodeError as error:
+        raise _syntax_error(text, where, error) from None
+    except (RecursionError, ValueError) as error:
+        raise XpusdkError("the lockfile is not valid TOML", where=where, found=str(error)) from None
+    return validate(data, text, where)
+
+
+def load(path: Path) -> Lockfile:
+    return parse(read_text(path), str(path))
+
+
+def _syntax_error(text: str, where: str, error: tomli.TOMLDecodeError) -> XpusdkError:
+    if marker := re.search(r"^(<{7}|={7}|>{7})(?![<=>])[^\r\n]*", text, re.MULTILINE):
+        number = text.count("\n", 0, marker.start()) + 1
+        return XpusdkError(
+            "the lockfile has merge-conflict markers",
+            where=f"{where}, line {number}",
+            found=marker[0],
+            hint="resolve the conflict; among pins, keep both sides and run `xpusdk lock`",
+        )
+    line = text.split("\n")[error.lineno - 1].removesuffix("\r")
+    culprit = line[error.colno - 1 : error.colno]
+    hint = None
+    if culprit == "\r":
+        hint = "its lines end in a bare CR; save it with LF or CRLF"
+    elif culprit and not (culprit.isascii() and culprit.isprintable()):
+        hint = f"column {error.colno} holds U+{ord(culprit):04X}; retype it as plain ASCII"
+    elif re.match(r"""\s*version\s*=\s*[^"'\s]""", line):
+        hint = "put the version in quotes"
+    return XpusdkError(
+        f"the lockfile is not valid TOML: {error.msg}",
+        where=f"{where}, line {error.lineno}",
+        found=re.sub(r"//[^/]*@", "//***@", line.strip())[:200],
+        hint=hint,
+    )

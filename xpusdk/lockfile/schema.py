@@ -1,0 +1,178 @@
+"""Version 1 of the lockfile format: parsed TOML in, a validated `Lockfile` out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from xpusdk.errors import XpusdkError
+from xpusdk.lockfile import rules
+from xpusdk.lockfile.components import read_components
+from xpusdk.lockfile.model import (
+    LOCK_VERSION,
+    Condition,
+    Feature,
+    Lockfile,
+    Pin,
+    Step,
+    Usage,
+    VersionField,
+    WheelLayout,
+)
+from xpusdk.lockfile.table import Rule, Table, one_of, printable
+
+# `lock` tries every combination of features.
+MAX_FEATURES = 12
+
+
+def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
+    problems: list[XpusdkError] = []
+    top = Table(data, "", problems)
+    _check_format_version(top, where)
+    top.allow(
+        *("lock-version", "default-distro", "library-dirs", "distros", "features"),
+        *("components", "steps", "uses", "wheel", "pins"),
+    )
+    distros = _distros(top)
+    features = _features(top, distros)
+    known = one_of([*features, *distros])
+
+    def term(value: str) -> str | None:
+        return known(value.removeprefix("!"))
+
+    components = read_components(top, distros, term, source)
+    lockfile = Lockfile(
+        default_distro=top.text("default-distro", one_of(distros)),
+        distros=distros,
+        features=features,
+        components=components,
+        steps=tuple(_step(table, term, components) for table in top.array("steps")),
+        library_dirs=_paths(top, "library-dirs", rules.tree_path) or ("lib",),
+        uses=tuple(_use(table, term) for table in top.array("uses")),
+        wheel=_wheel(top.table("wheel"), term, components) if "wheel" in top else None,
+        pins={url: _pin(table) for url, table in top.table("pins").tables(printable)},
+    )
+    if not problems:
+        _check_features_have_archives(top.table("features"), lockfile)
+    if problems:
+        distinct = {str(problem): problem for problem in problems}
+        raise XpusdkError("the lockfile is not valid", where=where, problems=[*distinct.values()])
+    return lockfile
+
+
+def _check_format_version(top: Table, where: str) -> None:
+    version = top.value("lock-version", int, LOCK_VERSION, required=True)
+    if version > LOCK_VERSION:
+        raise XpusdkError(
+            "the lockfile was written by a newer xpusdk",
+            where=where,
+            expected=f"lock-version {LOCK_VERSION}",
+            found=f"lock-version {version}",
+            hint="upgrade xpusdk",
+        )
+    if version < 1:
+        top.complain("lock-version", "is not valid", expected=str(LOCK_VERSION), found=str(version))
+
+
+def _distros(top: Table) -> dict[str, str]:
+    distros = {}
+    for name, table in top.table("distros", required=True).tables(rules.name):
+        table.allow("arch")
+        distros[name] = table.text("arch", rules.architecture)
+    return distros
+
+
+def _features(top: Table, distros: Collection[str]) -> dict[str, Feature]:
+    features = {}
+    section = top.table("features")
+    for name, table in section.tables(rules.name):
+        table.allow("default", "distros")
+        if name in distros:
+            section.complain(name, "has the name of a distro, so `when` could not tell them apart")
+        offered = table.texts("distros", one_of(distros)) if "distros" in table else tuple(distros)
+        features[name] = Feature(table.value("default", bool, False), offered)
+    if len(features) > MAX_FEATURES:
+        top.complain("features", f"has more than the limit of {MAX_FEATURES} entries")
+    return features
+
+
+def _check_features_have_archives(section: Table, lockfile: Lockfile) -> None:
+    """A feature must not be on where the archive that it selects doesn't exist."""
+    for name, component in lockfile.components.items():
+        for variant in component.variants:
+            condition = variant.when or component.when
+            if len(condition) != 1 or condition[0] not in lockfile.features:
+                continue
+            offered = lockfile.features[condition[0]].distros
+            if lacking := [distro for distro in offered if distro not in variant.urls]:
+                section.complain(
+                    condition[0],
+                    f"is offered on {', '.join(lacking)}, where {name} has no archive for it",
+                    hint=f"give {name} a name there, or leave it out of the feature's `distros`",
+                )
+
+
+def _paths(table: Table, key: str, rule: Rule) -> tuple[str, ...]:
+    return tuple(map(rules.normal_path, table.texts(key, rule)))
+
+
+def _copies(table: Table, destination: Rule) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (rules.normal_path(glob), rules.normal_path(table.text(glob, destination)))
+        for glob in table.keys(rules.inner_path)
+    )
+
+
+def _step(table: Table, term: Rule, components: Collection[str]) -> Step:
+    table.allow("when", "component", "remove", "copy")
+    if "remove" not in table and "copy" not in table:
+        table.complain("copy", "is missing: a step must copy or remove something")
+    read_component = table.text if "copy" in table else table.optional_text
+    return Step(
+        when=table.texts("when", term),
+        component=read_component("component", one_of(components)),
+        remove=_paths(table, "remove", rules.inner_path),
+        copy=_copies(table.table("copy"), rules.tree_path),
+    )
+
+
+def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
+    table.allow(
+        *("when", "defines", "include-dirs", "link", "vendor", "dlopen"),
+        *("host-libraries", "host-symbols", "wheel-files"),
+    )
+    dlopen = table.table("dlopen")
+    return table.texts("when", term), Usage(
+        defines=table.texts("defines", rules.define),
+        include_dirs=_paths(table, "include-dirs", rules.tree_path),
+        link=table.texts("link", rules.file_name),
+        vendor=table.texts("vendor", rules.file_name),
+        dlopen=tuple((name, dlopen.texts(name)) for name in dlopen.keys(rules.file_name)),
+        host_libraries=table.texts("host-libraries", rules.file_name),
+        host_symbols=table.texts("host-symbols"),
+        wheel_files=_copies(table.table("wheel-files"), rules.inner_path),
+    )
+
+
+def _wheel(table: Table, term: Rule, components: Collection[str]) -> WheelLayout:
+    table.allow("library-dir", "version-module", "version-fields")
+    fields = {}
+    for name, field in table.table("version-fields").tables(rules.field_name):
+        field.allow("component", "when")
+        component = field.text("component", one_of(components))
+        fields[name] = VersionField(component, field.texts("when", term))
+    read_module = table.text if fields else table.optional_text
+    return WheelLayout(
+        library_dir=rules.normal_path(table.text("library-dir", rules.inner_path)),
+        version_module=read_module("version-module", rules.module_name),
+        version_fields=fields,
+    )
+
+
+def _pin(table: Table) -> Pin:
+    table.allow("sha256", "size", "tree")
+    size = table.value("size", int, 0, required=True)
+    if size < 0:
+        table.complain("size", "is negative")
+    sha256, tree = table.text("sha256", rules.sha256), table.text("tree", rules.tree_hash)
+    return Pin(sha256.lower(), size, tree.lower())

@@ -1,0 +1,114 @@
+"""Typed reading of a TOML table, which gathers every problem instead of stopping at the first."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
+
+from xpusdk.errors import XpusdkError
+
+T = TypeVar("T")
+# Returns what a right value looks like if this one is wrong, else None.
+Rule = Callable[[str], str | None]
+
+_TYPE_NAMES = {
+    str: "text in quotes",
+    int: "a whole number",
+    bool: "true or false",
+    list: "a list in [ ]",
+    dict: "a table",
+}
+
+
+def likely_spelling(word: str, choices: Collection[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(word.lower().replace("_", "-"), choices, n=1)
+    if close:
+        return f"did you mean `{close[0]}`?"
+    return f"the choices are {', '.join(choices)}" if choices else "none is declared"
+
+
+def printable(value: str) -> str | None:
+    if value and value.isprintable() and value == value.strip():
+        return None
+    return "text that is not empty, with no invisible characters and no spaces around it"
+
+
+def matching(pattern: str, description: str) -> Rule:
+    return lambda value: None if re.fullmatch(pattern, value) else description
+
+
+def one_of(choices: Collection[str]) -> Rule:
+    return lambda value: None if value in choices else f"one of: {', '.join(choices) or '(none)'}"
+
+
+class Table:
+    def __init__(self, data: dict[str, Any], name: str, problems: list[XpusdkError]) -> None:
+        self.data = data
+        self.name = name
+        self.problems = problems
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.data
+
+    def path(self, key: str) -> str:
+        spelled = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key)
+        return f"{self.name}.{spelled}" if self.name else spelled
+
+    def complain(self, key: str, what: str, **facts: Any) -> None:
+        self.problems.append(XpusdkError(f"`{self.path(key)}` {what}", **facts))
+
+    def allow(self, *keys: str) -> None:
+        for key in self.data:
+            if key not in keys:
+                self.complain(key, "is not a known key", hint=likely_spelling(key, keys))
+
+    def value(self, key: str, kind: type[T], default: T, *, required: bool = False) -> T:
+        if key not in self.data:
+            if required:
+                self.complain(key, "is missing")
+            return default
+        value = self.data[key]
+        if type(value) is kind:
+            return value
+        self.complain(key, "has the wrong type", expected=_TYPE_NAMES[kind], found=str(value))
+        return default
+
+    def checked(self, key: str, value: object, rule: Rule) -> str:
+        wanted = (printable(value) or rule(value)) if isinstance(value, str) else _TYPE_NAMES[str]
+        if wanted:
+            self.complain(key, "is not valid", expected=wanted, found=repr(value))
+        return str(value)
+
+    def text(self, key: str, rule: Rule = printable) -> str:
+        if key not in self.data:
+            self.complain(key, "is missing")
+            return ""
+        return self.checked(key, self.data[key], rule)
+
+    def optional_text(self, key: str, rule: Rule = printable) -> str | None:
+        return self.text(key, rule) if key in self.data else None
+
+    def texts(self, key: str, rule: Rule = printable) -> tuple[str, ...]:
+        return tuple(self.checked(key, item, rule) for item in self.value(key, list, []))
+
+    def keys(self, rule: Rule) -> list[str]:
+        return [self.checked(key, key, rule) for key in self.data]
+
+    def table(self, key: str, *, required: bool = False) -> Table:
+        return Table(self.value(key, dict, {}, required=required), self.path(key), self.problems)
+
+    def tables(self, rule: Rule) -> Iterator[tuple[str, Table]]:
+        return ((key, self.table(key)) for key in self.keys(rule))
+
+    def array(self, key: str) -> Iterator[Table]:
+        """The tables written as [[key]], numbered from 1 in messages."""
+        items = self.data.get(key, [])
+        if isinstance(items, list) and all(isinstance(item, dict) for item in items):
+            for number, item in enumerate(items, 1):
+                yield Table(item, f"{self.path(key)}[{number}]", self.problems)
+        else:
+            self.complain(key, "has the wrong type", expected=f"tables written as [[{key}]]")

@@ -1,0 +1,1 @@
+"""A resolved SDK: what the copy steps make of the archives, as data. Nothing is written."""

@@ -1,0 +1,125 @@
+"""Run a plan's steps as `rm -rf` and `cp -r --remove-destination` would, on trees in memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from xpusdk.errors import XpusdkError, raise_together
+from xpusdk.lockfile.model import Step
+from xpusdk.lockfile.plan import Archive
+from xpusdk.sdk.tree import FOLDER, Entry, LeavesTreeError, Tree, join
+
+_ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|\.(tar|tgz|tbz2|txz|zip|whl)$")
+_LISTED_NAMES = 12
+
+
+def root_of(archive: Archive, contents: Tree) -> str:
+    """The folder of an archive that its copy steps start from."""
+    if archive.root is not None:
+        place = contents.locate(archive.root)
+        if place is not None and contents.is_folder(place):
+            return place
+        if not archive.override:
+            raise _lacks(archive, contents, "", archive.root, "its `root` folder")
+    namesake = _ARCHIVE_SUFFIX.sub("", archive.file_name)
+    if contents.is_folder(namesake):
+        return namesake
+    # macOS keeps `._*` files under __MACOSX, and those are already left out.
+    names = [name for name in contents.names_in("") if name[0] != "." and name != "__MACOSX"]
+    return names[0] if len(names) == 1 and contents.is_folder(names[0]) else ""
+
+
+def run_steps(
+    steps: Iterable[Step], archives: Mapping[str, Archive], contents: Mapping[str, Tree]
+) -> tuple[Tree, list[str]]:
+    """The SDK tree made of the components in `contents`, and a note for each overwritten file."""
+    tree = Tree()
+    notes: list[str] = []
+    roots = {name: root_of(archives[name], files) for name, files in contents.items()}
+    problems = [
+        _lacks(archives[name], files, roots[name], path, "an expected file")
+        for name, files in contents.items()
+        for path in archives[name].expect
+        if files.locate(join(roots[name], path)) is None
+    ]
+    for step in steps:
+        if step.component is not None and step.component not in contents:
+            continue
+        for pattern in step.remove:
+            for _, path in list(tree.glob(pattern)):
+                if path in tree.entries:
+                    tree.remove(path)
+        for pattern, destination in step.copy:
+            name = step.component or ""
+            try:
+                notes += _copy(archives[name], contents[name], roots[name], pattern, destination, tree)
+            except XpusdkError as problem:
+                problems.append(problem)
+    for path, entry in tree.entries.items():
+        if entry.kind == "link":
+            try:
+                tree.resolve(path)
+            except LeavesTreeError:
+                reason = f"the link `{path}` -> `{entry.value}` leaves the SDK tree"
+                problems.append(_misfit(archives[entry.component], reason))
+    raise_together("the archives do not fit the lockfile's steps", problems)
+    return tree, notes
+
+
+def _copy(
+    archive: Archive, contents: Tree, root: str, pattern: str, destination: str, tree: Tree
+) -> list[str]:
+    matches = [path for _, path in contents.glob(pattern, root)]
+    if not matches:
+        raise _lacks(archive, contents, root, pattern, "a match for a copy step")
+    notes = []
+    try:
+        folder = tree.resolve(destination)
+        _place(tree, folder, FOLDER)
+        for match in matches:
+            parent_length = len(match) - len(match.rpartition("/")[2])
+            for path in contents.walk(match):
+                entry = contents.entries[path]._replace(component=archive.component)
+                target = join(folder, path[parent_length:])
+                old = _place(tree, target, entry)
+                if old and old.value != entry.value:
+                    notes.append(f"{target} from {entry.component} replaces {old.component}'s")
+    except XpusdkError as problem:
+        raise _misfit(archive, problem.what) from None
+    return notes
+
+
+def _place(tree: Tree, path: str, entry: Entry) -> Entry | None:
+    """Put an entry in the tree, and return the one that it replaces."""
+    old = tree.entries.get(path)
+    if entry.kind == "special":
+        raise XpusdkError(f"`{path}` would be a device or a pipe")
+    if old and (old.kind == "folder") != (entry.kind == "folder"):
+        raise XpusdkError(f"a {entry.kind} cannot replace the {old.kind} `{path}`")
+    tree.put(path, entry)
+    return old
+
+
+def _misfit(archive: Archive, reason: str) -> XpusdkError:
+    return XpusdkError(
+        f"{archive.label} cannot be copied: {reason}", where=archive.override or archive.url
+    )
+
+
+def _lacks(archive: Archive, contents: Tree, root: str, path: str, role: str) -> XpusdkError:
+    """Show what the deepest folder that does exist holds instead."""
+    folder = root
+    for part in path.split("/")[:-1]:
+        inner = contents.locate(join(folder, part))
+        if inner is None or not contents.is_folder(inner):
+            break
+        folder = inner
+    names = contents.names_in(folder)
+    shown = ", ".join(names[:_LISTED_NAMES]) + (", ..." if len(names) > _LISTED_NAMES else "")
+    return XpusdkError(
+        f"{archive.label} lacks {role}",
+        where=archive.override or archive.url,
+        expected=join(root, path),
+        found=f"{folder or 'the top folder'} holds {shown or 'nothing'}",
+    )

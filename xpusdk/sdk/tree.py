@@ -1,0 +1,169 @@
+"""A folder tree in memory, with the path rules of a real one.
+
+Archives are never unpacked under their own names, and copy steps run on these trees, so no
+member can write through a link or outside a folder. Paths are UTF-8 with surrogate escapes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from xpusdk.errors import XpusdkError
+
+Kind = Literal["file", "executable", "link", "folder", "special"]
+_MAX_LINK_HOPS = 40
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    # A file's sha256, or a link's target.
+    value: str = ""
+    size: int = 0
+    # Where a file's bytes are on disk.
+    source: str = ""
+    component: str = ""
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind in ("file", "executable")
+
+
+FOLDER = Entry("folder")
+
+
+class LeavesTreeError(XpusdkError):
+    pass
+
+
+def raw(path: str) -> bytes:
+    """The path's own bytes, whatever the locale."""
+    return path.encode("utf-8", "surrogateescape")
+
+
+def from_raw(path: bytes) -> str:
+    return path.decode("utf-8", "surrogateescape")
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+def is_glob(text: str) -> bool:
+    return re.search(r"[*?[]", text) is not None
+
+
+class Tree:
+    def __init__(self) -> None:
+        # The top folder, "", is not among them.
+        self.entries: dict[str, Entry] = {}
+        self._children: dict[str, set[str]] = {"": set()}
+
+    def is_folder(self, path: str) -> bool:
+        return path in self._children
+
+    def names_in(self, folder: str) -> list[str]:
+        return sorted(self._children.get(folder, ()), key=raw)
+
+    def put(self, path: str, entry: Entry) -> None:
+        """Add an entry and the folders above it. It replaces all but a folder with contents."""
+        if entry.kind == "folder" and self.is_folder(path):
+            return
+        parent, _, name = path.rpartition("/")
+        if not self.is_folder(parent):
+            if parent in self.entries:
+                raise XpusdkError(f"`{path}` lies below `{parent}`, which is not a folder")
+            self.put(parent, FOLDER)
+        if self._children.get(path):
+            raise XpusdkError(f"`{path}` is both a folder and a {entry.kind}")
+        self._children.pop(path, None)
+        self._children[parent].add(name)
+        self.entries[path] = entry
+        if entry.kind == "folder":
+            self._children[path] = set()
+
+    def remove(self, path: str) -> None:
+        for name in self.names_in(path):
+            self.remove(join(path, name))
+        parent, _, name = path.rpartition("/")
+        self._children[parent].remove(name)
+        self._children.pop(path, None)
+        del self.entries[path]
+
+    def walk(self, path: str) -> Iterator[str]:
+        """`path` and all below it, parents first. Links are not followed."""
+        yield path
+        for name in self.names_in(path):
+            yield from self.walk(join(path, name))
+
+    def resolve(self, path: str) -> str:
+        """Where `path` leads once links are followed. That place need not exist."""
+        pending, place, hops = path.split("/")[::-1], "", 0
+        while pending:
+            part = pending.pop()
+            if part == "..":
+                if not place:
+                    raise LeavesTreeError(f"`{path}` leads out of the tree")
+                place = place.rpartition("/")[0]
+            elif part not in ("", "."):
+                entry = self.entries.get(join(place, part))
+                if entry is None or entry.kind != "link":
+                    place = join(place, part)
+                elif entry.value.startswith("/"):
+                    raise LeavesTreeError(f"`{path}` leads out of the tree, to {entry.value}")
+                elif (hops := hops + 1) > _MAX_LINK_HOPS:
+                    break
+                else:
+                    pending += entry.value.split("/")[::-1]
+        # A loop leads nowhere, like a dangling link. No entry has a NUL in its name.
+        return "\0" if hops > _MAX_LINK_HOPS else place
+
+    def locate(self, path: str) -> str | None:
+        """The file or folder that `path` leads to, if it is in this tree."""
+        try:
+            place = self.resolve(path)
+        except LeavesTreeError:
+            return None
+        return place if place in self.entries or not place else None
+
+    def file_at(self, path: str) -> Entry | None:
+        entry = self.entries.get(self.locate(path) or "")
+        return entry if entry and entry.is_file else None
+
+    def glob(self, pattern: str, base: str = "") -> Iterator[tuple[str, str]]:
+        """Match as a shell does, with `**` for any depth of folders.
+
+        Yields each match as spelled below `base`, and the entry's own path.
+        """
+        return self._glob(pattern.split("/"), "", base, (base,))
+
+    def _glob(
+        self, parts: list[str], spelled: str, folder: str, above: tuple[str, ...]
+    ) -> Iterator[tuple[str, str]]:
+        part, *rest = parts
+        if part == "**":
+            yield from self._glob(rest or ["*"], spelled, folder, above)
+        for name in self.names_in(folder):
+            if not fnmatchcase(name, part) or (name[0] == "." and part[0] != "."):
+                continue
+            path = join(folder, name)
+            if not rest and part != "**":
+                yield join(spelled, name), path
+            elif (inner := self.locate(path)) is not None and self.is_folder(inner):
+                if part != "**":
+                    yield from self._glob(rest, join(spelled, name), inner, (*above, inner))
+                elif inner not in above:
+                    yield from self._glob(parts, join(spelled, name), inner, (*above, inner))
+
+    def content_hash(self, base: str = "") -> str:
+        """The `tree` of a pin: see docs/lockfile.md."""
+        skip = len(base) + 1 if base else 0
+        records = sorted(
+            raw(f"{entry.kind}\0{path[skip:]}\0{entry.value}\0")
+            for path in self.walk(base)
+            if (entry := self.entries.get(path)) and (entry.is_file or entry.kind == "link")
+        )
+        return "t1:" + hashlib.sha256(b"".join(records)).hexdigest()
