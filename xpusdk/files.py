@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,7 @@ def clone(source: AnyPath, target: AnyPath, mode: int = 0o666) -> None:
     """Make `target` a reflink of `source` where the file system can, else a copy."""
     with (
         open(source, "rb", buffering=0) as old,
-        open(target, "xb", buffering=0, opener=lambda *args: os.open(*args, mode)) as new,
+        open(target, "xb", buffering=0, opener=partial(os.open, mode=mode)) as new,
     ):
         try:
             fcntl.ioctl(new, _FICLONE, old.fileno())

@@ -103,7 +103,9 @@ class Symbols:
             if number == index or index == 2:
                 visible += found
         unversioned = frozenset(plain)
-        return Exports(unversioned.union(visible) if visible else unversioned, versioned, unversioned)
+        return Exports(
+            unversioned.union(visible) if visible else unversioned, versioned, unversioned
+        )
 
 
 def _versions(image: Image, tags: Mapping[int, int], count: int) -> tuple[int, ...]:

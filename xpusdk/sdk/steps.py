@@ -53,7 +53,9 @@ def run_steps(
         for pattern, destination in step.copy:
             name = step.component or ""
             try:
-                notes += _copy(archives[name], contents[name], roots[name], pattern, destination, tree)
+                notes += _copy(
+                    archives[name], contents[name], roots[name], pattern, destination, tree
+                )
             except XpusdkError as problem:
                 problems.append(problem)
     for path, entry in tree.entries.items():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import stat
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
@@ -37,6 +38,10 @@ FOLDER = Entry("folder")
 
 class LeavesTreeError(XpusdkError):
     pass
+
+
+def file_kind(mode: int) -> Kind:
+    return "executable" if mode & stat.S_IXUSR else "file"
 
 
 def raw(path: str) -> bytes:

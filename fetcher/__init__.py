@@ -1,0 +1,1 @@
+"""Sources, download, unpacking, the store and the SDK tree."""

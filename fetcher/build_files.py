@@ -1,0 +1,104 @@
+"""The CMake package and pkg-config file of an SDK tree. Both find it by their own path."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from xpusdk import __version__
+from xpusdk.fetcher.stamp import STAMP
+from xpusdk.sdk.resolved import ResolvedSdk
+
+_BANNER = "# Written by `xpusdk fetch`, which undoes any edit."
+# Vendors' libraries are under-linked: each must be kept even if the program calls none of it.
+_KEEP_ALL, _END_KEEP_ALL = "-Wl,--push-state,--no-as-needed", "-Wl,--pop-state"
+
+
+def build_files(sdk: ResolvedSdk) -> dict[str, str]:
+    return {
+        ".gitignore": "*\n",
+        "cmake/xpusdk-config.cmake": _cmake_package(sdk),
+        "pkgconfig/xpusdk.pc": _pkg_config(sdk),
+    }
+
+
+def _variable(component: str) -> str:
+    return re.sub(r"\W", "_", component)
+
+
+def _cmake_text(text: str) -> str:
+    return re.sub(r'([\\"$@])', r"\\\1", text)
+
+
+def _cmake_list(items: Iterable[str], prefix: str = "") -> str:
+    return "".join(f'\n  "{prefix}' + _cmake_text(item).replace(";", "\\;") + '"' for item in items)
+
+
+def _cmake_package(sdk: ResolvedSdk) -> str:
+    plan, root = sdk.plan, "${XPUSDK_ROOT_DIR}/"
+    libraries = filter(None, map(sdk.library_path, plan.usage.link))
+    versions = "".join(
+        f'set(XPUSDK_{_variable(name).upper()}_VERSION "{_cmake_text(archive.version)}")\n'
+        for name, archive in plan.archives.items()
+    )
+    return f"""\
+{_BANNER}
+get_filename_component(XPUSDK_ROOT_DIR "${{CMAKE_CURRENT_LIST_DIR}}" DIRECTORY)
+if(NOT EXISTS "{root}{STAMP}")
+  set(xpusdk_FOUND FALSE)
+  set(xpusdk_NOT_FOUND_MESSAGE "${{XPUSDK_ROOT_DIR}} is incomplete: run xpusdk fetch")
+  return()
+endif()
+
+set(XPUSDK_DISTRO "{plan.selection.distro}")
+set(XPUSDK_FEATURES "{";".join(sorted(plan.selection.features))}")
+set(XPUSDK_COMPONENTS "{";".join(plan.archives)}")
+{versions}
+set(XPUSDK_INCLUDE_DIRS{_cmake_list(plan.usage.include_dirs, root)})
+set(XPUSDK_LIBRARY_DIRS{_cmake_list(plan.library_dirs, root)})
+set(XPUSDK_LIBRARIES{_cmake_list(libraries, root)})
+set(XPUSDK_DEFINITIONS{_cmake_list(plan.usage.defines)})
+
+if(NOT TARGET xpusdk::sdk)
+  add_library(xpusdk::sdk INTERFACE IMPORTED)
+endif()
+string(REPLACE "$<" "$<1:$><" _xpusdk_definitions "${{XPUSDK_DEFINITIONS}}")
+set_target_properties(xpusdk::sdk PROPERTIES
+  INTERFACE_INCLUDE_DIRECTORIES "${{XPUSDK_INCLUDE_DIRS}}"
+  INTERFACE_COMPILE_DEFINITIONS "${{_xpusdk_definitions}}"
+  INTERFACE_LINK_LIBRARIES "{_KEEP_ALL};${{XPUSDK_LIBRARIES}};{_END_KEEP_ALL}")
+unset(_xpusdk_definitions)
+"""
+
+
+def _pc_value(text: str) -> str:
+    return text.replace("#", "\\#").replace("${", "$${")
+
+
+def _pc_word(text: str) -> str:
+    return _pc_value(re.sub(r"""([\s\\"'])""", r"\\\1", text))
+
+
+def _pkg_config(sdk: ResolvedSdk) -> str:
+    plan = sdk.plan
+    folders = [f"${{prefix}}/{_pc_word(folder)}" for folder in plan.library_dirs]
+    compile_flags = [f"-I${{prefix}}/{_pc_word(folder)}" for folder in plan.usage.include_dirs]
+    compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
+    link_flags = [f"{flag}{folder}" for flag in ("-L", "-Wl,-rpath-link,") for folder in folders]
+    link_flags += [_KEEP_ALL, *(f"-l:{_pc_word(name)}" for name in plan.usage.link), _END_KEEP_ALL]
+    versions = "".join(
+        f"{_variable(name)}_version={_pc_value(archive.version)}\n"
+        for name, archive in plan.archives.items()
+    )
+    return f"""\
+{_BANNER}
+prefix=${{pcfiledir}}/..
+distro={plan.selection.distro}
+features={",".join(sorted(plan.selection.features))}
+{versions}
+Name: xpusdk
+Description: The pinned SDK for {plan.selection}
+Version: {__version__}
+Cflags: {" ".join(compile_flags)}
+Libs: {" ".join(link_flags)}
+"""

@@ -1,0 +1,172 @@
+"""Fill a spool from one URL: in ranges over several connections where the server allows."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from xpusdk.fetcher.errors import CancelledError, ChangedError, PassingError, SourceError
+from xpusdk.fetcher.retry import refusal, with_retries
+from xpusdk.fetcher.spool import BLOCK, Spool
+
+if TYPE_CHECKING:
+    from xpusdk.fetcher.http import Http, Reply
+
+CONNECTIONS = 8
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
+
+
+class Download:
+    """One thread leads, and copes with any server. Helpers join once ranges are seen to work,
+    and leave their block to the others as soon as the server objects.
+    """
+
+    def __init__(
+        self,
+        http: Http,
+        url: str,
+        spool: Spool,
+        *,
+        pinned_size: int | None,
+        in_ranges: bool,
+        retries: int,
+        on_retry: Callable[[PassingError], None],
+    ) -> None:
+        self._http = http
+        self._url = url
+        self._spool = spool
+        self._pinned_size = pinned_size
+        self._ranges_work = in_ranges
+        self._retries = retries
+        self._on_retry = on_retry
+        self._claimed: set[int] = set()
+        self._released = threading.Condition()
+        self._helpers_called = False
+        self._identity: tuple[str, str] | None = None
+        self._unannounced_end: int | None = None
+        self.final_url = ""
+        self.responses = 0
+
+    def run(self, *, lead: bool = True) -> None:
+        while (block := self._claim(wait=lead)) is not None:
+            try:
+                while self._spool.gap(block):
+                    with_retries(
+                        partial(self._request, block, lead),
+                        self._retries,
+                        self._spool.closed,
+                        self._on_retry,
+                        progress=lambda: self._spool.received,
+                    )
+            finally:
+                with self._released:
+                    self._claimed.remove(block)
+                    self._released.notify_all()
+
+    def _help(self) -> None:
+        try:
+            with suppress(SourceError, CancelledError):
+                self.run(lead=False)
+        except Exception as error:
+            self._spool.fail(error)
+
+    def _claim(self, *, wait: bool) -> int | None:
+        """The lowest free block, so that unpacking can follow close behind."""
+        with self._released:
+            while not self._spool.complete and not self._spool.closed.is_set():
+                for block in self._spool.open_blocks():
+                    if block not in self._claimed:
+                        self._claimed.add(block)
+                        return block
+                if not wait:
+                    break
+                self._released.wait()
+            return None
+
+    def _request(self, block: int, lead: bool) -> None:
+        if not (gap := self._spool.gap(block)):
+            return
+        pinning = self._pinned_size is None
+        small = self._pinned_size is not None and self._pinned_size <= BLOCK
+        headers = {}
+        if self._ranges_work and (gap.start or not small):
+            headers["Range"] = f"bytes={gap.start}-{gap.stop - 1}"
+            # Baidu BOS documents If-Match, and not If-Range.
+            if self._identity and self._identity[0].startswith('"'):
+                headers["If-Match"] = self._identity[0]
+        with self._http.get(self._url, headers, pinning=pinning) as reply:
+            self.final_url = reply.url
+            content_range = reply.headers.get("content-range", "")
+            span = _CONTENT_RANGE.fullmatch(content_range)
+            if reply.status == 206 and span and int(span[1]) <= gap.start <= int(span[2]):
+                self._accept(reply, int(span[3]))
+                self._call_helpers()
+                if self._save(reply, int(span[1])) <= gap.start:
+                    raise PassingError("the connection closed early")
+            elif not lead:
+                raise SourceError("the server wants no more connections")
+            elif reply.status == 200:
+                self._save_whole(reply)
+            elif reply.status == 412:
+                raise ChangedError("the file changed while it was being downloaded")
+            elif reply.status == 416 and content_range == f"bytes */{gap.start}":
+                self._spool.set_total(gap.start)
+            elif headers and reply.status in (206, 400, 416):
+                self._ranges_work = False
+            else:
+                raise refusal(reply)
+
+    def _accept(self, reply: Reply, total: int | None) -> None:
+        self.responses += 1
+        if self._pinned_size is None:
+            # No hash will tell if the pieces come from two versions of the file.
+            identity = reply.headers.get("etag", ""), reply.headers.get("last-modified", "")
+            if self._identity not in (None, identity):
+                raise ChangedError("the file changed while it was being downloaded")
+            self._identity = identity
+        if total is not None:
+            self._spool.set_total(total)
+
+    def _call_helpers(self) -> None:
+        if not self._helpers_called:
+            self._helpers_called = True
+            for _ in range(min(CONNECTIONS - 1, (self._spool.total or 0) // BLOCK)):
+                threading.Thread(target=self._help, daemon=True).start()
+
+    def _save(self, reply: Reply, offset: int) -> int:
+        for chunk in reply.body:
+            self._spool.write(offset, chunk)
+            offset += len(chunk)
+        return offset
+
+    def _save_whole(self, reply: Reply) -> None:
+        length = reply.headers.get("content-length", "")
+        self._accept(reply, int(length) if length.isdecimal() else None)
+        before = self._spool.received
+        end = self._save(reply, 0)
+        # With no length and no chunks, a drop looks like the end. Believe it the second time.
+        announced = length or "chunked" in reply.headers.get("transfer-encoding", "").lower()
+        if announced or end in (self._pinned_size, self._unannounced_end):
+            self._spool.set_total(end)
+            return
+        self._unannounced_end = end
+        if self._spool.received == before and not self._spool.complete:
+            raise PassingError("the connection closed early")
+
+
+def remote_size(http: Http, url: str) -> int | None:
+    """Ask for one byte, since not every server or signed link allows HEAD."""
+    with http.get(url, {"Range": "bytes=0-0"}, pinning=False) as reply:
+        if reply.status not in (200, 206):
+            raise refusal(reply)
+        if "html" in reply.headers.get("content-type", ""):
+            raise SourceError("the server answers with an HTML page", found=reply.url)
+        if reply.status == 200:
+            size = reply.headers.get("content-length", "")
+        else:
+            size = reply.headers.get("content-range", "").rpartition("/")[2]
+        return int(size) if size.isdecimal() else None

@@ -1,0 +1,35 @@
+"""Failures that the fetcher itself acts on."""
+
+from __future__ import annotations
+
+from xpusdk.errors import XpusdkError
+
+
+class BadArchiveError(XpusdkError):
+    """The bytes are not an archive that can be unpacked."""
+
+
+class OverLimitError(XpusdkError):
+    """The input is past a limit, so there is no use in reading the rest."""
+
+
+class SourceError(XpusdkError):
+    """One source did not deliver; another may."""
+
+
+class AbsentError(SourceError):
+    """The source works, but doesn't have the file under this name."""
+
+
+class PassingError(SourceError):
+    """Worth trying again."""
+
+    retry_after = 0.0
+
+
+class ChangedError(SourceError):
+    """The source now offers another file than the one that is partly here."""
+
+
+class CancelledError(Exception):
+    """Unwinds a worker thread whose result is no longer wanted."""

@@ -1,0 +1,85 @@
+"""The record that an SDK tree is complete, and the quick test that it still is.
+
+CMake runs `fetch` at every configure, so this module imports little and never opens the store.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xpusdk import __version__
+from xpusdk.errors import XpusdkError
+from xpusdk.files import read_sealed, signature
+from xpusdk.lockfile.plan import Plan
+
+OWN = ".xpusdk"
+STAMP = f"{OWN}/stamp"
+
+
+class Stamp(NamedTuple):
+    plan_key: str | None
+    # By path: the kind, the hash or link target, and how it looked when it was last known right.
+    entries: dict[str, list[Any]]
+    warnings: list[str]
+
+
+def plan_key(plan: Plan) -> str | None:
+    """None if the plan alone doesn't determine the tree."""
+    if any(archive.override for archive in plan.archives.values()):
+        return None
+    facts = (__version__, str(plan.selection), plan.arch, plan.archives, plan.steps)
+    return hashlib.sha256(json.dumps([*facts, plan.usage, plan.library_dirs]).encode()).hexdigest()
+
+
+def read_stamp(out: Path) -> Stamp | None:
+    fields = read_sealed(out / STAMP)
+    return Stamp(*fields) if isinstance(fields, list) and len(fields) == 3 else None
+
+
+def look_of(status: os.stat_result) -> list[int]:
+    return [] if stat.S_ISDIR(status.st_mode) else signature(status)
+
+
+def top_names(paths: Iterable[str]) -> set[str]:
+    return {path for path in paths if "/" not in path}
+
+
+def survey(out: Path, tops: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """All that exists at and below the given top-level names, parents first."""
+    base = os.fsencode(out) + b"/"
+    pending = [name.encode("utf-8", "surrogateescape") for name in tops]
+    for path in pending:
+        try:
+            status = os.lstat(base + path)
+        except FileNotFoundError:
+            continue
+        yield path.decode("utf-8", "surrogateescape"), status
+        if stat.S_ISDIR(status.st_mode):
+            pending += [path + b"/" + name for name in os.listdir(base + path)]
+
+
+def current_stamp(out: Path, plan: Plan) -> Stamp | None:
+    """The stamp, if the tree is this plan's and nothing in it was touched since."""
+    stamp = read_stamp(out)
+    if stamp is None or stamp.plan_key is None or stamp.plan_key != plan_key(plan):
+        return None
+    looks = {path: look_of(status) for path, status in survey(out, top_names(stamp.entries))}
+    return stamp if looks == {path: row[2] for path, row in stamp.entries.items()} else None
+
+
+def require_ownable(out: Path) -> None:
+    if not out.exists():
+        return
+    names = os.listdir(out) if out.is_dir() else [out.name]
+    if names and OWN not in names:
+        raise XpusdkError(
+            "this is not an empty folder or an SDK tree, so fetch will not write there",
+            where=out,
+            hint="choose another folder with --out, or remove this one",
+        )
