@@ -33,7 +33,7 @@ class Reply(NamedTuple):
 
 
 class Http:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
         self._clients: dict[tuple[bool, str | None], httpx.Client] = {}
         self._setting_up = threading.Lock()
@@ -138,7 +138,7 @@ class Http:
         proxy = proxy_for(url)
         route = f" through the proxy {printable_url(proxy)}" if proxy else ""
         if isinstance(error, httpx.TimeoutException):
-            return PassingError(f"nothing arrived for {self._timeout:g} s{route}")
+            return PassingError(f"nothing arrived for {self._timeout or 0:g} s{route}")
         if isinstance(error, httpx.ConnectError | httpx.ProxyError):
             return PassingError(f"cannot connect{route}: {error}")
         return PassingError(f"the connection broke{route}: {error}")

@@ -30,14 +30,6 @@ _FOLDERS = (ARCHIVES, TREES, CACHE, PARTIAL, LOCKS, WORKSPACES)
 _WORKSPACE_GRACE = 60
 
 
-def default_location() -> Path:
-    if named := os.environ.get("XPUSDK_STORE"):
-        return Path(named).expanduser().absolute()
-    import platformdirs
-
-    return platformdirs.user_cache_path("xpusdk")
-
-
 class Store:
     def __init__(self, root: Path, home: Path, workspace: Path, has_locks: bool) -> None:
         """New entries go to `home`: the root itself, or a temporary folder if that is read-only."""

@@ -31,7 +31,7 @@ _MIRROR_HINT = "if the link is dead or blocked, name a mirror with --mirror or X
 class Network(NamedTuple):
     mirrors: Sequence[str]
     offline: bool
-    timeout: float
+    timeout: float | None
     retries: int
 
 

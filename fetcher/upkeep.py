@@ -7,8 +7,8 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
@@ -16,7 +16,8 @@ from xpusdk.fetcher import manifest, store
 from xpusdk.files import flocked, sha256_of
 
 
-class Item(NamedTuple):
+@dataclass(frozen=True)
+class Item:
     kind: str
     path: Path
     size: int
@@ -42,10 +43,10 @@ def items(root: Path) -> list[Item]:
     ]
 
 
-def damage(root: Path) -> tuple[int, list[Item]]:
-    """Hash every archive and tree. Returns how many there are, and the damaged ones."""
+def damage(root: Path) -> tuple[list[Item], list[Item]]:
+    """Hash every archive and tree. Returns them all, and the damaged ones."""
     checked = [item for item in items(root) if item.kind in ("archive", "tree")]
-    return len(checked), [item for item in checked if not _is_sound(item)]
+    return checked, [item for item in checked if not _is_sound(item)]
 
 
 def collect_garbage(

@@ -33,15 +33,20 @@ class XpusdkError(Exception):
         self.problems = tuple(problems)
 
     def __str__(self) -> str:
+        return "\n".join(self._lines(with_hint=True))
+
+    def _lines(self, *, with_hint: bool) -> list[str]:
         place = "url" if "://" in (self.where or "") else "where"
         facts = ((place, self.where), ("expected", self.expected), ("found", self.found))
         lines = [self.what, *(f"  {label:<9} {value}" for label, value in facts if value)]
+        # A hint that all the problems share is given once.
+        hints = {problem.hint for problem in self.problems}
+        shared = hints.pop() if len(hints) == 1 else None
         for problem in self.problems:
-            first, *rest = str(problem).split("\n")
+            first, *rest = problem._lines(with_hint=not shared)
             lines += [f"  - {first}", *(f"    {line}" for line in rest)]
-        if self.hint:
-            lines.append("hint: " + self.hint.replace("\n", "\n      "))
-        return "\n".join(lines)
+        own = self.hint if with_hint else None
+        return lines + [f"hint: {hint}" for hint in (shared, own) if hint]
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -58,12 +63,16 @@ class UsageError(XpusdkError):
     """The arguments are wrong, whatever the files hold."""
 
 
+def together(what: str, problems: Sequence[XpusdkError]) -> XpusdkError | None:
+    """A lone problem as it is, and several under the heading `what`."""
+    if len(problems) > 1:
+        return XpusdkError(what, problems=problems)
+    return problems[0] if problems else None
+
+
 def raise_together(what: str, problems: Sequence[XpusdkError]) -> None:
-    """Raise a lone problem as it is, and several under the heading `what`."""
-    if len(problems) == 1:
-        raise problems[0]
-    if problems:
-        raise XpusdkError(what, problems=problems)
+    if error := together(what, problems):
+        raise error
 
 
 @contextmanager

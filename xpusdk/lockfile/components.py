@@ -70,7 +70,7 @@ def _version(table: Table, source: str) -> str:
 
 def _archives(
     variant: Table, component: Table, distros: Collection[str], version: str
-) -> tuple[dict[str, str], dict[str, str]]:
+) -> tuple[dict[str, str], dict[str, str], dict[str, tuple[str, str]]]:
     """Each distro's URL and root. A variant inherits the keys that it leaves out."""
 
     def owner(key: str) -> Table:
@@ -86,10 +86,12 @@ def _archives(
     names = by_distro("name", printable) if "name" in owner("name") else None
     templates = by_distro("url", printable)
     folders = by_distro("root", rules.relative_path) if "root" in owner("root") else {}
-    urls, roots = {}, {}
+    urls, roots, unversioned = {}, {}, {}
     for distro, template in templates.items():
         if not template or (names is not None and distro not in names):
             continue
+        named = {} if names is None else {"name": names[distro]}
+        unversioned[distro] = _fill(template, named), _fill(folders.get(distro, ""), named)
         values = {"version": version}
         if names is not None:
             values["name"] = _fill(names[distro], values)
@@ -101,7 +103,7 @@ def _archives(
             break
         if distro in folders:
             roots[distro] = rules.normal_path(_fill(folders[distro], values))
-    return urls, roots
+    return urls, roots, unversioned
 
 
 def _fill(template: str, values: dict[str, str]) -> str:

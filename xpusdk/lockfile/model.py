@@ -30,11 +30,13 @@ class Feature(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """A component's archives under one condition. Both maps are keyed by distro."""
+    """A component's archives under one condition. The maps are keyed by distro."""
 
     when: Condition
     urls: Mapping[str, str]
     roots: Mapping[str, str]
+    # The URL and root with {version} left in, which a bump doesn't change.
+    templates: Mapping[str, tuple[str, str]]
 
 
 class Component(NamedTuple):

@@ -1,0 +1,1 @@
+"""Wheel in, wheel out: vendoring, patching, version module, proof, tag and SBOM."""

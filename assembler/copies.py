@@ -1,0 +1,44 @@
+"""The SDK's libraries that a wheel holds already, and whether they are this SDK's."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from xpusdk.assembler.vendoring import library_named
+from xpusdk.assembler.wheel import Wheel
+from xpusdk.elf.binary import code_hash, library_stem
+from xpusdk.sdk.resolved import Library, ResolvedSdk
+
+
+class Copy(NamedTuple):
+    library: Library
+    # A forwarder has no code.
+    code: Literal["same", "other", "none"]
+
+
+def find_copies(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
+    """By install path. A copy is known by its name or SONAME, in any version."""
+    copies = {}
+    for path, (file, binary) in wheel.binaries.items():
+        names = [path.rpartition("/")[2], *filter(None, [binary.soname])]
+        if any(sdk.is_hosts(name) for name in names):
+            continue
+        named = (library_named(sdk, name) for name in (*names, *map(library_stem, names)))
+        if (library := next(filter(None, named), None)) is None:
+            continue
+        sha256 = wheel.members[wheel.installed[path]].sha256
+        if sha256 == library.entry.value:
+            copies[path] = Copy(library, "same")
+        elif (code := _code_hash(str(file), path, sha256)) is None:
+            copies[path] = Copy(library, "other" if binary.symbols.exports.names else "none")
+        else:
+            pinned = _code_hash(library.entry.source, library.path, library.entry.value)
+            copies[path] = Copy(library, "same" if code == pinned else "other")
+    return copies
+
+
+@lru_cache(maxsize=256)
+def _code_hash(file: str, label: str, sha256: str) -> str | None:
+    """`sha256` only keys the cache."""
+    return code_hash(file, label)

@@ -1,0 +1,92 @@
+"""Show that a wheel's binaries will load, without running them. docs/wheels.md has the rules."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from xpusdk.assembler.policy import is_system
+from xpusdk.assembler.symbol_proof import SymbolProof
+from xpusdk.assembler.tag import Earned, earned_tag
+from xpusdk.elf.binary import Binary, library_stem
+from xpusdk.elf.loader import load
+from xpusdk.errors import XpusdkError
+from xpusdk.events import Note
+from xpusdk.sdk.resolved import ResolvedSdk
+
+
+class Verdict(NamedTuple):
+    problems: list[XpusdkError]
+    notes: list[Note]
+    tag: Earned
+    # The wheel's own binaries that load the SDK.
+    users: list[str]
+
+
+def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedSdk) -> Verdict:
+    """`files` are all the binaries by install path; those in `vendored` are the SDK's."""
+    arch = sdk.plan.arch
+    stems = {library_stem(name) for name in (*sdk.libraries, *sdk.plan.unselected_libraries)}
+
+    def is_sdks(name: str) -> bool:
+        return library_stem(name.rpartition("/")[2]) in stems
+
+    findings: list[XpusdkError | Note] = []
+    native = {path: binary for path, binary in files.items() if binary.target.arch == arch}
+    for path in sorted(files.keys() - native.keys()):
+        text = f"{path} is for {files[path].target.arch}, and the wheel for {arch}"
+        matters = path in vendored or any(map(is_sdks, files[path].needed))
+        findings.append(XpusdkError(text) if matters else Note(text))
+    loads = {path: load(path, native) for path in native}
+    users = [
+        path
+        for path in native
+        if path not in vendored and any(other in vendored for other in loads[path].scope)
+    ]
+    for path, binary in native.items():
+        for needer, name in loads[path].outside:
+            if needer != path or is_system(name, arch) or sdk.is_hosts(name):
+                continue
+            if path in vendored or is_sdks(name):
+                findings.append(_unfound(path, name, files, sdk))
+            elif not any(name in each.found for each in loads.values() if path in each.scope):
+                findings.append(Note(f"{path} needs {name}, and does not find it in the wheel"))
+        if binary.wants_executable_stack and (path in vendored or path in users):
+            text = f"{path} wants an executable stack, so glibc 2.41 and later will not dlopen it"
+            findings.append(Note(text, "warning"))
+    findings += _bundled_host_libraries(files, sdk)
+    findings += SymbolProof(native, loads, vendored, users, sdk).findings()
+    return Verdict(
+        [finding for finding in findings if isinstance(finding, XpusdkError)],
+        [finding for finding in findings if isinstance(finding, Note)],
+        earned_tag(native, loads, arch, sdk.is_hosts),
+        users,
+    )
+
+
+def _unfound(path: str, name: str, files: Mapping[str, Binary], sdk: ResolvedSdk) -> XpusdkError:
+    if held := [other for other in files if other.rpartition("/")[2] == name]:
+        return XpusdkError(
+            f"{path} needs {name}, and its search path does not lead to {held[0]}",
+            found=":".join(files[path].search_path) or "no search path",
+            hint="`xpusdk wheel` gives it one",
+        )
+    owner = sdk.libraries.get(name) or sdk.libraries.get(library_stem(name))
+    return XpusdkError(
+        f"{path} needs {name}, which is not in the wheel",
+        expected=owner and f"from {sdk.plan.archives[owner.entry.component].label}",
+        found=f"the SDK's SONAME is {owner.binary.soname}"
+        if owner and name not in sdk.libraries
+        else None,
+        hint=f"if the host provides it, add to [[uses]]: host-libraries = [{json.dumps(name)}]",
+    )
+
+
+def _bundled_host_libraries(files: Mapping[str, Binary], sdk: ResolvedSdk) -> Iterator[XpusdkError]:
+    for path in files:
+        if sdk.is_hosts(path.rpartition("/")[2]):
+            yield XpusdkError(
+                f"the wheel holds {path}, which the lockfile leaves to the host",
+                hint="leave it out of the build, or out of `host-libraries`",
+            )

@@ -1,0 +1,3 @@
+from xpusdk.cli.main import main
+
+main()

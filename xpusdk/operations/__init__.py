@@ -1,0 +1,1 @@
+"""One function for each command, joining the parts. Progress goes to `Settings.report`."""

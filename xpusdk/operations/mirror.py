@@ -1,0 +1,50 @@
+"""`xpusdk mirror`"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from xpusdk.errors import XpusdkError, explained_os_errors, together
+from xpusdk.fetcher.mirror import export
+from xpusdk.fetcher.supplier import pin_of
+from xpusdk.lockfile.plan import Archive, archives_by_url, require_known
+from xpusdk.operations.project import open_project
+from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.operations.supply import open_supplier
+
+
+@dataclass(frozen=True)
+class MirrorResult:
+    folder: Path
+    # URLs.
+    added: tuple[str, ...]
+    present: tuple[str, ...]
+    error: XpusdkError | None
+
+
+@explained_os_errors()
+def mirror(folder: AnyPath, settings: Settings = DEFAULTS) -> MirrorResult:
+    """Add every pinned archive to a static mirror. What fails is in `error`."""
+    target, lockfile = Path(folder).absolute(), open_project(settings).lockfile
+    distros = [settings.distro] if settings.distro else list(lockfile.distros)
+    require_known("distro", distros, lockfile.distros)
+    archives = [archive for archive in archives_by_url(lockfile, distros).values() if archive.pin]
+    if not archives:
+        raise XpusdkError(
+            "nothing is pinned, so there is nothing to mirror", hint="run `xpusdk lock`"
+        )
+    with open_supplier(settings) as supplier:
+
+        def add(archive: Archive) -> bool:
+            sha256 = pin_of(archive).sha256
+            return export(target, archive.url, sha256, lambda: supplier.archive_file(archive))
+
+        results = {archive.url: result for archive, result in supplier.each(add, archives)}
+    problems = [result for result in results.values() if isinstance(result, XpusdkError)]
+    return MirrorResult(
+        folder=target,
+        added=tuple(url for url, result in results.items() if result is True),
+        present=tuple(url for url, result in results.items() if result is False),
+        error=together("the mirror is incomplete", problems),
+    )

@@ -1,0 +1,129 @@
+"""What two lockfiles say by themselves, with no archive at hand."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Collection, Iterator
+from urllib.parse import urlsplit
+
+from xpusdk.lockfile.model import Lockfile
+from xpusdk.lockfile.plan import Archive, archives_by_url
+from xpusdk.review.findings import Observation, counted
+from xpusdk.review.pairing import archive_pairs, plan_pairs
+
+
+def lockfile_changes(
+    old: Lockfile, new: Lockfile, distros: Collection[str]
+) -> Iterator[tuple[str | None, Observation]]:
+    for name, component in new.components.items():
+        if name in old.components and (was := old.components[name].version) != component.version:
+            yield None, Observation("version-changed", name, f"{was} -> {component.version}")
+    if lines := list(difflib.unified_diff(_recipe(old), _recipe(new), n=0, lineterm=""))[2:]:
+        changed = tuple(line for line in lines if not line.startswith("@@"))
+        yield None, Observation("recipe-changed", "recipe", "changed", changed)
+    known_hosts = {_host(url) for url in archives_by_url(old, old.distros)}
+    for distro in distros:
+        for observation in _in_distro(old, new, distro, known_hosts):
+            yield distro, observation
+
+
+def _in_distro(
+    old: Lockfile, new: Lockfile, distro: str, known_hosts: Collection[str]
+) -> Iterator[Observation]:
+    if distro not in new.distros:
+        if any(archive.pin for archive in archives_by_url(old, [distro]).values()):
+            yield Observation("pins-lost", distro, "was pinned, and is no longer in the lockfile")
+        return
+    pairs = archive_pairs(old, new, distro) if distro in old.distros else []
+    for before, after in pairs:
+        yield from _in_archive(before, after)
+    paired = {after.url for _, after in pairs}
+    for url, archive in archives_by_url(new, [distro]).items():
+        if archive.pin and url in old.pins and archive.pin != old.pins[url]:
+            was, now = old.pins[url], archive.pin
+            contents = "the same" if was.tree == now.tree else "different"
+            facts = (
+                url,
+                *(f"{s} sha256 {p.sha256}, {p.size:,} bytes" for s, p in (("-", was), ("+", now))),
+            )
+            summary = f"has a new pin for the same URL, with {contents} contents"
+            yield Observation("bytes-changed", archive.component, summary, facts)
+        if url not in paired and _host(url) not in known_hosts:
+            yield Observation(
+                "host-changed", archive.component, f"comes from {_host(url)}, a new host"
+            )
+    if distro in old.distros:
+        yield from _in_version_fields(old, new, distro)
+
+
+def _in_archive(old: Archive, new: Archive) -> Iterator[Observation]:
+    name = new.component
+    if _host(old.url) != _host(new.url):
+        yield Observation("host-changed", name, f"moves from {_host(old.url)} to {_host(new.url)}")
+    if old.pin and not new.pin:
+        yield Observation("pins-lost", name, f"was pinned, and has no pin for {new.version}")
+    elif new.pin and not old.pin:
+        yield Observation("pins-added", name, f"is newly pinned at {new.version}")
+    elif old.pin and new.pin:
+        if old.version != new.version and old.pin.tree == new.pin.tree:
+            summary = f"{new.version} has the very contents of {old.version}"
+            yield Observation("contents-unchanged", name, summary)
+        if old.pin.size != new.pin.size:
+            summary = f"{old.pin.size:,} -> {counted(new.pin.size, 'byte')}"
+            yield Observation("sizes", new.file_name, summary)
+
+
+def _in_version_fields(old: Lockfile, new: Lockfile, distro: str) -> Iterator[Observation]:
+    wheel = new.wheel or old.wheel
+    for before, after in plan_pairs(old, new, distro):
+        for field in {**before.version_fields, **after.version_fields}:
+            was, now = (plan.version_fields.get(field) for plan in (before, after))
+            if wheel and was != now:
+                values = ("not set" if value is None else repr(value) for value in (was, now))
+                subject = f"{wheel.version_module}.{field}()"
+                yield Observation("version-field", subject, " -> ".join(values))
+
+
+def _host(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _recipe(lockfile: Lockfile) -> list[str]:
+    """All but versions and pins, as lines that each make sense alone."""
+    lines = [f"default-distro = {lockfile.default_distro}"]
+
+    def add(place: str, **values: object) -> None:
+        lines.extend(
+            f"{place}{key.replace('_', '-')} = {json.dumps(value, ensure_ascii=False)}"
+            for key, value in values.items()
+            if value
+        )
+
+    def when(condition: tuple[str, ...]) -> str:
+        return f" when {', '.join(condition)}" if condition else ""
+
+    add("", library_dirs=lockfile.library_dirs)
+    for name, arch in sorted(lockfile.distros.items()):
+        add(f"distro {name}: ", arch=arch)
+    for name, feature in sorted(lockfile.features.items()):
+        add(f"feature {name}: ", **feature._asdict())
+    for name, component in sorted(lockfile.components.items()):
+        owner = component.version_owner != name and component.version_owner
+        add(f"{name}: ", version_of=owner, when=component.when, expect=component.expect)
+        add(f"{name}: ", license_files=component.license_files)
+        for variant in component.variants:
+            for distro, (url, root) in sorted(variant.templates.items()):
+                add(f"{name} for {distro}{when(variant.when)}: ", url=url, root=root)
+    for step in lockfile.steps:
+        place = f"step{f' of {step.component}' if step.component else ''}{when(step.when)}: "
+        add(place, remove=step.remove)
+        lines += [f"{place}copy {source} -> {folder}" for source, folder in step.copy]
+    for condition, usage in lockfile.uses:
+        add(f"uses{when(condition)}: ", **usage._asdict())
+    if wheel := lockfile.wheel:
+        add("wheel: ", library_dir=wheel.library_dir, version_module=wheel.version_module)
+        for name, field in wheel.version_fields.items():
+            add(f"version field {name}: ", **field._asdict())
+    return lines

@@ -1,0 +1,70 @@
+"""A review that fits a GitHub comment. All that comes from a vendor is inside code."""
+
+from __future__ import annotations
+
+import re
+
+from xpusdk.review.findings import Review, counted
+from xpusdk.review.sections import Item, sections
+from xpusdk.text import visible
+
+# Counted in UTF-8 bytes, which is never less than GitHub's count of characters.
+MAX_BYTES = 65_536
+_LONGEST_LINE = 400
+# Lines of detail for each breaking and each other item, tried in turn until it fits.
+_DETAIL_STEPS = ((200, 40), (200, 10), (100, 0), (30, 0), (10, 0), (3, 0), (0, 0))
+_ROOM_FOR_THE_CUT = 200
+
+
+def as_markdown(review: Review) -> str:
+    for limits in _DETAIL_STEPS:
+        blocks = _blocks(review, *limits)
+        if len((text := "\n\n".join(blocks)).encode()) < MAX_BYTES:
+            return text
+    room = MAX_BYTES - _ROOM_FOR_THE_CUT
+    kept = [block for block in blocks if (room := room - len(block.encode()) - 2) > 0]
+    cut = sum(block.startswith("- ") for block in blocks[len(kept) :])
+    notice = f"**Cut to fit: {counted(cut, 'more finding')}.** `xpusdk diff -v` shows all."
+    return "\n\n".join([*kept, notice])
+
+
+def _blocks(review: Review, important: int, other: int) -> list[str]:
+    blocks = [f"## SDK review: {review.verdict}"]
+    if review.against:
+        blocks.append(f"Against {_code(review.against)}.")
+    for heading, items in sections(review).items():
+        limit = other if heading == "Other changes" else important
+        blocks += [f"### {heading}", *(_item(item, limit) for item in items)]
+    return blocks
+
+
+def _item(item: Item, limit: int) -> str:
+    statement = f"{item.subject}: {item.summary}" if item.subject else item.summary
+    scope = f" ({', '.join(map(_code, item.distros))})" if item.distros else ""
+    head = f"- {_code(statement)}{scope}"
+    if not item.length:
+        return head
+    if not (shown := list(map(_one_line, item.lines(limit)))):
+        return f"{head} ({counted(item.length, 'line')} cut)"
+    label = counted(item.length, "line")
+    if len(shown) < item.length:
+        label = f"the first {len(shown)} of {label}; the rest is cut"
+    fence = _ticks("\n".join(shown), 3)
+    body = [f"<details><summary>{label}</summary>", "", fence + ("diff" if item.is_diff else "")]
+    body += [*shown, fence, "", "</details>"]
+    return "\n".join([head, *(f"  {line}".rstrip() for line in body)])
+
+
+def _code(text: str) -> str:
+    text = _one_line(text)
+    ticks = _ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text}{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _one_line(text: str) -> str:
+    text = visible(text).replace("\n", "\\n")
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}... (cut)"

@@ -1,0 +1,54 @@
+"""Which plan of one lockfile corresponds to which of another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xpusdk.lockfile.model import Lockfile
+from xpusdk.lockfile.plan import Archive, Plan, Selection, make_plan, select, selections
+
+
+def counterpart(lockfile: Lockfile, other: Lockfile, selection: Selection) -> Selection:
+    """The selection of `lockfile` that the flags for `selection` of `other` would give."""
+    switches = {
+        name: name in selection.features
+        for name, feature in lockfile.features.items()
+        if name in other.features and selection.distro in feature.distros
+    }
+    return select(lockfile, selection.distro, switches)
+
+
+def plan_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[Plan, Plan]]:
+    """For each selection of a distro that both have, the default first."""
+    for selection in selections(new, distro):
+        yield make_plan(old, counterpart(old, new, selection)), make_plan(new, selection)
+
+
+def archive_pairs(old: Lockfile, new: Lockfile, distro: str) -> list[tuple[Archive, Archive]]:
+    pairs = (
+        (before.archives[name], archive)
+        for before, after in plan_pairs(old, new, distro)
+        for name, archive in after.archives.items()
+        if name in before.archives
+    )
+    return list(dict.fromkeys(pairs))
+
+
+def telling_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[Plan, Plan]]:
+    """As few pairs of plans as show every changed archive and step."""
+    seen: set[object] = set()
+    for before, after in plan_pairs(old, new, distro):
+        differences = _inputs(before) ^ _inputs(after)
+        if differences - seen:
+            seen |= differences
+            yield before, after
+
+
+def _inputs(plan: Plan) -> set[object]:
+    archives = (
+        (each.component, each.pin or each.url, each.root) for each in plan.archives.values()
+    )
+    # A step's place counts, since a later one wins.
+    return {*archives, *plan.steps, *zip(plan.steps, plan.steps[1:], strict=False)} | {
+        plan.library_dirs
+    }
