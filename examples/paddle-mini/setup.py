@@ -1,0 +1,11 @@
+"""No paths, downloads or vendoring here: `xpusdk wheel` provides the SDK and ships it."""
+
+from setuptools import Extension, setup
+
+kernels = Extension(
+    "paddle.base.libpaddle",
+    sources=["kernels.c"],
+    libraries=["xpuapi", "xpurt", "xpu_blas", "xpu_flash_attention"],
+)
+# setuptools doesn't track the SDK's headers, so an old object file could outlive a bump.
+setup(ext_modules=[kernels], options={"build_ext": {"force": True}})

@@ -1,0 +1,143 @@
+"""What each of the stand-in's archives holds."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from standin import sources
+from standin.archive import Files, Link
+from standin.compiler import shared_library
+from standin.sources import Build, header
+
+_ORIGIN = ["-Wl,-rpath,$ORIGIN"]
+
+
+def _chain(folder: str, soname: str, real_name: str, library: bytes) -> Files:
+    return {
+        f"{folder}/{soname.rpartition('.')[0]}": Link(soname),
+        f"{folder}/{soname}": Link(real_name),
+        f"{folder}/{real_name}": library,
+    }
+
+
+class Components:
+    """One method for each component. `label` goes into the code of its libraries."""
+
+    def __init__(self, label: str, arch: str, is_xre5: bool, build: Build) -> None:
+        self._label = label
+        self._arch = arch
+        self._is_xre5 = is_xre5
+        self._build = build
+        self._runtime_soname = "libxpurt.so.2" if is_xre5 else "libxpurt.so.1"
+
+    def _library(self, name: str, source: str, soname: str | None = None, **options) -> bytes:
+        text = source + sources.identity(name.replace("-", "_"), self._label)
+        text += sources.padding(self._build.filler.get(name))
+        return shared_library(text, soname=soname or f"lib{name}.so", arch=self._arch, **options)
+
+    def _stub(self, soname: str) -> dict[str, bytes]:
+        """Only to link against, for the NEEDED entry."""
+        return {soname: shared_library("", soname=soname, arch=self._arch)}
+
+    def _runtime(self, name: str = "xpurt", soname: str | None = None) -> bytes:
+        return self._library(name, sources.RUNTIME, soname or self._runtime_soname)
+
+    @cached_property
+    def _xpuapi(self) -> bytes:
+        # Some real builds need the unversioned name.
+        runtime = "libxpurt.so" if "bdcentos" in self._label else self._runtime_soname
+        return self._library("xpuapi", sources.xdnn(), needs=self._stub(runtime), flags=_ORIGIN)
+
+    def xre(self) -> Files:
+        management = self._library("xpuml", "int xpuml_init(void) { return 0; }", "libxpuml.so.1")
+        files: Files = {
+            "include/xpu/runtime.h": sources.RUNTIME_H,
+            "include/xpu/defs.h": header("#define XPU_SUCCESS 0"),
+            "include/xpu/kernel/simd.h": header(""),
+            "include/xpu/.hidden.h": header(""),
+            "bin/xpu_smi": "#!/bin/sh\necho stand-in\n",
+            "doc/README": sources.NOTICE,
+            "tools/profiler": Link("/usr/local/xpu/tools/profiler"),
+        }
+        if not self._is_xre5:
+            debug = self._runtime("xpurt-debug", "libxpurt-debug.so.1")
+            return {
+                **files,
+                **_chain("so", "libxpurt.so.1", "libxpurt-4.30.0.so", self._runtime()),
+                **_chain("so", "libxpurt-debug.so.1", "libxpurt-debug-4.30.0.so", debug),
+                **_chain("so", "libxpuml.so.1", "libxpuml-4.30.0.so", management),
+            }
+        driver = self._library("xpucuda", "int cuInit(void) { return 0; }", "libxpucuda.so.1")
+        cudart = self._library(
+            "cudart",
+            "int cuInit(void); int cudaDeviceSynchronize(void) { return cuInit() + 12; }",
+            "libcudart.so.12",
+            needs=self._stub("libxpucuda.so.1"),
+            version_script="libcudart.so.12 { global: cuda*; local: *; };",
+        )
+        return {
+            **files,
+            "include/cuda_runtime.h": header("int cudaDeviceSynchronize(void);"),
+            **_chain("so", "libxpurt.so.2", "libxpurt.so.2.0.21.kunlun", self._runtime()),
+            **_chain("so", "libcudart.so.12", "libcudart.so.12.9.1.kunlun", cudart),
+            **_chain("so", "libxpucuda.so.1", "libxpucuda.so.515.58.kunlun", driver),
+            **_chain("so", "libxpuml.so.1", "libxpuml.so.515.58.kunlun", management),
+        }
+
+    def xdnn(self) -> Files:
+        return {
+            "include/xpu/xdnn.h": sources.XDNN_H,
+            "include/xpu/refactor/nn.h": header(""),
+            "include/xpu/refactor/impl.inc": "",
+            "so/libxpuapi.so": self._xpuapi,
+            # XRE's then overwrites it.
+            "so/libxpurt.so": self._runtime(),
+        }
+
+    def xhpc(self) -> Files:
+        files: Files = {
+            **{f"xdnn/{name}": content for name, content in self.xdnn().items()},
+            "xblas/include/cublasLt.h": sources.xblas_h(self._build),
+            # It calls the runtime, and has no NEEDED entry for it.
+            "xblas/so/libxpu_blas.so": self._library("xpu_blas", sources.xblas(self._build)),
+            "xfa/include/flash_api.h": sources.FLASH_H,
+            "xfa/so/libxpu_flash_attention.so": self._library(
+                "xpu_flash_attention",
+                sources.FLASH_ATTENTION,
+                needs=self._stub("libxpuapi.so"),
+                flags=["-Wl,-rpath,/vendor/build/output/so"],
+            ),
+        }
+        if self._is_xre5:
+            files["xpudnn/include/xpudnn.h"] = header("int xpudnn_conv(int);")
+            files["xpudnn/so/libxpu_dnn.so"] = self._library(
+                "xpu_dnn", "int xpudnn_conv(int x) { return x; }", flags=_ORIGIN
+            )
+        return files
+
+    def xccl(self) -> Files:
+        needs = self._stub(self._runtime_soname)
+        if self._is_xre5:
+            needs |= self._stub("libxpucuda.so.1") | self._stub("libxpuml.so.1")
+        source = "int xpu_wait(void); int bkcl_all_reduce(int x) { return 8 * x + xpu_wait(); }"
+        return {
+            "include/bkcl.h": header("int bkcl_all_reduce(int);"),
+            "so/libbkcl.so": self._library("bkcl", source, needs=needs),
+        }
+
+    def xft(self) -> Files:
+        library = self._library(
+            "xft",
+            "int xpu_add(int, int); int xft_layer(int x) { return xpu_add(x, x); }",
+            needs=self._stub("libxpuapi.so"),
+            flags=["-Wl,--disable-new-dtags,-rpath,/vendor/build/xft"],
+        )
+        return {"include/layers/encoder.h": header("int xft_layer(int);"), "so/libxft.so": library}
+
+    def xpti(self) -> Files:
+        soname, source = self._runtime_soname, "int xpti_start(void) { return 0; }"
+        return {
+            "include/xpti.h": header("int xpti_start(void);"),
+            "so/libxpti.so": self._library("xpti", source, needs=self._stub(soname)),
+            **_chain("runtime", soname, "libxpurt.so.4.33.0", self._runtime()),
+        }
