@@ -1,0 +1,1 @@
+"""xpusdk beside the tools that it replaces, on a stand-in SDK of realistic size."""
