@@ -44,6 +44,7 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
         for path in native
         if path not in vendored and any(other in vendored for other in loads[path].scope)
     ]
+    unfound: dict[str, list[str]] = {}
     for path, binary in native.items():
         for needer, name in loads[path].outside:
             if needer != path or is_system(name, arch) or sdk.is_hosts(name):
@@ -51,10 +52,13 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
             if path in vendored or is_sdks(name):
                 findings.append(_unfound(path, name, files, sdk))
             elif not any(name in each.found for each in loads.values() if path in each.scope):
-                findings.append(Note(f"{path} needs {name}, and does not find it in the wheel"))
+                unfound.setdefault(name, []).append(path)
         if binary.wants_executable_stack and (path in vendored or path in users):
             text = f"{path} wants an executable stack, so glibc 2.41 and later will not dlopen it"
             findings.append(Note(text, "warning"))
+    for name, (first, *others) in unfound.items():
+        needers = f"{first} and {len(others)} more" if others else first
+        findings.append(Note(f"{name} is not found in the wheel, and is needed by {needers}"))
     findings += _bundled_host_libraries(files, sdk)
     findings += SymbolProof(native, loads, vendored, users, sdk).findings()
     return Verdict(

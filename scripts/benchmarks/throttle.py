@@ -1,6 +1,6 @@
 """A relay that limits each connection's speed.
 
-nginx's limit_rate starts afresh with each request, which would flatter a client that asks in ranges.
+nginx's limit_rate starts afresh with each request, which would flatter a client that uses ranges.
 """
 
 from __future__ import annotations

@@ -1,0 +1,211 @@
+import random
+from pathlib import Path
+
+import pytest
+
+import xpusdk
+from standin.compiler import shared_library
+from support.commands import as_json, cli, fails, python, replace_in
+from support.other_sdk import pinned_sdk
+from support.paddle import KERNELS, built_wheel, fetched, kernels, setup_py_files
+from support.wheels import INFO, assemble, contents, make_wheel, unpacked
+from xpusdk.assembler import assemble as steps
+
+
+def calling(*names):
+    return "".join(
+        f"int {name}(void); int use_{name}(void) {{ return {name}(); }}\n" for name in names
+    )
+
+
+def stub(soname, source=""):
+    return {soname: shared_library(source, soname=soname)}
+
+
+def test_a_dropped_template_instance_is_shown_demangled_with_its_component(xre4):
+    wheel = built_wheel()
+    cli("bump", "xhpc=20231215")
+    message = fails("wheel", wheel)
+    assert f"{KERNELS} uses int baidu::xpu::xblas::fc_fusion<bfloat16>(int)" in message
+    assert "in libxpu_blas.so of xhpc 20231215 for ubuntu" in message
+    assert not Path("wheelhouse").exists()
+
+
+def test_all_problems_come_at_once_and_their_hints_are_accepted():
+    vendor = shared_library("int a;", needs=stub("libdriver.so.1"))
+    pinned_sdk({"liba.so": vendor}, 'link = ["liba.so"]')
+    own = shared_library(calling("drv_open", "drv_close"), needs={"liba.so": vendor})
+    wheel = make_wheel({KERNELS: own})
+    problems = as_json("wheel", wheel, code=1)["error"]["problems"]
+    assert len(problems) == 3
+    with open("sdk.lock.toml", "a") as lockfile:
+        lockfile.writelines(f"[[uses]]\n{each['hint'].partition(': ')[2]}\n" for each in problems)
+    assert "manylinux" in assemble(wheel).name
+
+
+def test_what_a_python_process_or_libz_supplies_is_no_failure(xre4):
+    tree = fetched()
+    source = calling("PyList_New", "_Py_Dealloc", "dlopen", "inflate")
+    source += "__attribute__((weak)) int optional(void); void *p = optional;"
+    needs = {"libxpurt.so": (tree / "lib/libxpurt.so").read_bytes(), **stub("libz.so.1")}
+
+    def wheel(more=""):
+        return make_wheel(
+            {KERNELS: shared_library(source + more, needs=needs, flags=["-nostdlib"])}
+        )
+
+    assert "uses inflate, which only a system library could supply" in cli("wheel", wheel()).stderr
+    assert "uses xpu_gone, which nothing" in fails("wheel", wheel(calling("xpu_gone")))
+
+
+def test_an_under_linked_vendor_library_warns_only_when_it_would_fail(xre4):
+    assert "warning" not in cli("wheel", built_wheel()).stderr
+    wheel = make_wheel({KERNELS: kernels(fetched(), "int x;", ["libxpu_blas.so"])})
+    assert "warning: paddle/libs/libxpu_blas.so uses xpu_wait" in cli("wheel", wheel).stderr
+
+
+def test_a_binary_that_needs_another_soname_fails(xre4):
+    wheel = make_wheel({KERNELS: shared_library("int x;", needs=stub("libxpurt.so.2"))})
+    message = fails("wheel", wheel)
+    assert "needs libxpurt.so.2, which is not in the wheel" in message
+    assert "from xre 20231203 for ubuntu" in message
+
+
+def test_a_symbol_version_that_the_sdk_lacks_fails():
+    def library(version):
+        return shared_library(
+            "int a(void) { return 0; }", soname="liba.so", version_script=f"{version} {{ a; }};"
+        )
+
+    pinned_sdk({"liba.so": library("A_1")}, 'link = ["liba.so"]')
+    wheel = make_wheel({KERNELS: shared_library(calling("a"), needs={"liba.so": library("A_2")})})
+    assert "needs the version A_2 of liba.so" in fails("wheel", wheel)
+
+
+def test_a_vendored_library_for_another_machine_fails(xre4):
+    wheel = make_wheel(tag="py3-none-linux_aarch64")
+    message = fails("wheel", wheel, "--distro", "kylin", "--with", "xpti")
+    assert "libxpti.so is for x86_64, and the wheel for aarch64" in message
+
+
+def test_an_executable_stack_is_named():
+    pinned_sdk(
+        {"liba.so": shared_library("int a;", flags=["-Wl,-z,execstack"])}, 'link = ["liba.so"]'
+    )
+    assert "liba.so wants an executable stack" in cli("wheel", make_wheel()).stderr
+
+
+def test_other_faults_of_the_input_are_notes(xre4):
+    files = {
+        "paddle/cpu.so": shared_library(calling("nowhere"), needs=stub("libgomp.so.1")),
+        "paddle/firmware.so": shared_library("int x;", arch="sw_64"),
+        "paddle/sample.elf": b"\x7fELF\2\1" + b"junk" * 3,
+    }
+    notes = cli("wheel", built_wheel(files=files)).stderr
+    for expected in (
+        "libgomp.so.1",
+        "firmware.so is for sw_64",
+        "sample.elf is a damaged ELF file",
+    ):
+        assert expected in notes
+
+
+def random_library(chance, name, earlier, needed_by_chance, uses_by_chance):
+    needs = {other: data for other, data in earlier.items() if chance.random() < needed_by_chance}
+    source = f"int {name}_0(void) {{ return 0; }}\n"
+    source += f"int {name}_1(void) {{ return 1; }}\n" * (chance.random() < 0.8)
+    for other in earlier:
+        if chance.random() < (0.9 if other in needs else uses_by_chance):
+            symbol = f"{other[3:-3]}_{chance.randrange(2)}"
+            source += "__attribute__((weak)) " * (chance.random() < 0.2)
+            source += (
+                f"int {symbol}(void); int {name}_uses_{symbol}(void) {{ return {symbol}(); }}\n"
+            )
+    path = chance.choice(["", "$ORIGIN", "/build", "$ORIGIN/../libs"])
+    kind = chance.choice(["enable", "disable"])
+    flags = [f"-Wl,--{kind}-new-dtags,-rpath,{path}"] if path else []
+    script = f"{name}_v {{ global: *; }};" if chance.random() < 0.3 else None
+    soname = chance.choice([f"lib{name}.so", f"lib{name}.so.1"])
+    return shared_library(source, soname=soname, needs=needs, flags=flags, version_script=script)
+
+
+def test_verdicts_agree_with_the_real_loader_on_random_graphs(tmp_path, monkeypatch):
+    """A failure or a warning must mean that RTLD_NOW fails, and silence that it succeeds."""
+    verdicts, outcomes = [], []
+    prove = steps.prove
+
+    def note_and_let_pass(*arguments):
+        verdicts.append(prove(*arguments))
+        return verdicts[-1]._replace(problems=[])
+
+    monkeypatch.setattr(steps, "prove", note_and_let_pass)
+    for seed in range(40):
+        chance = random.Random(seed)
+        (tmp_path / str(seed)).mkdir()
+        monkeypatch.chdir(tmp_path / str(seed))
+        monkeypatch.setenv("XPUSDK_MIRRORS", "mirror")
+        made = {}
+        for name in "abcd":
+            made[f"lib{name}.so"] = random_library(chance, name, made, 0.5, 0.15)
+        own = random_library(chance, "own", made, 0.5, 0.2)
+        shipped = {name: data for name, data in made.items() if chance.random() < 0.93}
+        pinned_sdk(shipped, f"vendor = {[*shipped][-1:]}")
+        site = unpacked(xpusdk.wheel([make_wheel({KERNELS: own})]).wheels[0].path)
+        verdict = verdicts[-1]
+        if KERNELS not in verdict.users:
+            continue
+        code = f"import ctypes, os; ctypes.CDLL('{site}/{KERNELS}', os.RTLD_NOW)"
+        loads = python(code, site=site, code=None).returncode == 0
+        loaded = python(
+            f"{code}; print(open('/proc/self/maps').read())", site=site, code=None
+        ).stdout
+        complaints = [each.what for each in verdict.problems] + [
+            note.text for note in verdict.notes
+        ]
+        if loads:
+            # The proof also speaks of vendored libraries that this binary doesn't load.
+            complaints = [text for text in complaints if text.split()[0] in loaded]
+        assert loads == (not complaints), (seed, complaints)
+        outcomes.append(loads)
+    assert min(outcomes.count(True), outcomes.count(False)) >= 8
+
+
+def test_check_finds_the_faults_of_a_wheel_made_by_setup_py(xre4):
+    files = setup_py_files(fetched("--with", "bkcl"), "libbkcl.so")
+    del files["paddle/libs/libxpu_blas.so"]
+    wheel = make_wheel(files).rename("paddle-1.0-py3-none-manylinux1_x86_64.whl")
+    message = fails("check", wheel, "--with", "bkcl")
+    for expected in (
+        "3 copies of libxpurt.so.1",
+        "libbkcl.so needs libxpurt.so.1, and its search path does not lead to",
+        f"{KERNELS} needs libxpu_blas.so, which is not in the wheel",
+        "it lacks paddle/libs/libxpu_blas.so",
+        "xpu_xhpc() does not give the pinned version",
+        "the tags in its file name and in WHEEL differ",
+        "does not earn manylinux1_x86_64",
+    ):
+        assert expected in message
+
+
+def test_check_takes_the_selection_from_the_sbom_and_judges_each_wheel(xre4):
+    good = assemble(built_wheel("--distro", "bdcentos"), "--distro", "bdcentos", "--with", "xft")
+    files = contents(good)
+    files["paddle/include/xpu/runtime.h"] += b"/* edited */"
+    del files[f"{INFO}/RECORD"]
+    edited = make_wheel(files).rename(Path("dist", good.name))
+    first, second = as_json("check", good, edited, code=1)["wheels"]
+    assert (first["distro"], first["features"], first["problems"]) == (
+        "bdcentos",
+        ["xft", "xhpc"],
+        [],
+    )
+    (problem,) = second["problems"]
+    assert problem["what"] == "paddle/include/xpu/runtime.h is not the file that the SBOM records"
+    assert "another selection" in fails("check", good, "--distro", "ubuntu")
+
+
+@pytest.mark.parametrize("command", ["wheel", "check"])
+def test_a_lockfile_with_no_wheel_table_says_so(command):
+    pinned_sdk(stub("liba.so"), "")
+    replace_in("sdk.lock.toml", '[wheel]\nlibrary-dir = "paddle/libs"', "")
+    assert "add a [wheel] table" in fails(command, make_wheel())

@@ -1,0 +1,77 @@
+"""Platform tags, with `auditwheel show` as the oracle."""
+
+import json
+
+import pytest
+
+from standin.compiler import shared_library
+from standin.pypi import real_wheel
+from support.commands import as_json, fails, run
+from support.paddle import built_wheel
+from support.wheels import INFO, assemble, contents
+
+
+def auditwheels_tag(wheel):
+    return json.loads(run("auditwheel", "show", "--json", wheel).stdout)["overall_tag"]
+
+
+def library(source, needs=None, script=None, flags=()):
+    stub = "int f(void) { return 0; } int gzflags(void) { return 0; }"
+    needed = needs and {needs: shared_library(stub, soname=needs, version_script=script)}
+    return shared_library(source, needs=needed, flags=flags)
+
+
+CALL = "int {0}(); int g(void) {{ return {0}(); }}".format
+CASES = {
+    "plain": (lambda: library("int x;"), None),
+    "glibc 2.14": (
+        lambda: library(CALL("memcpy"), flags=["-w", "-fno-builtin"]),
+        "memcpy@GLIBC_2.14",
+    ),
+    "glibc 2.25": (lambda: library(CALL("getrandom")), "getrandom@GLIBC_2.25"),
+    "glibc 2.34": (lambda: library(CALL("dlopen")), "dlopen@GLIBC_2.34"),
+    "private": (lambda: library(CALL("__libc_alloca_cutoff")), "GLIBC_PRIVATE"),
+    "libstdc++": (
+        lambda: library(CALL("f"), "libstdc++.so.6", "GLIBCXX_3.4.26 { f; };"),
+        "f@GLIBCXX",
+    ),
+    "listed later": (lambda: library(CALL("f"), "libexpat.so.1"), "needs libexpat.so.1"),
+    "unlisted": (lambda: library(CALL("f"), "libgomp.so.1"), "needs libgomp.so.1"),
+    "blacklisted": (lambda: library(CALL("gzflags"), "libz.so.1"), "uses gzflags"),
+    "PyFPE": (
+        lambda: library(
+            CALL("PyFPE_jbuf") + "void PyInit_x(void) {}", flags=["-Wl,--no-as-needed", "-lc"]
+        ),
+        "PyFPE_jbuf",
+    ),
+    "ISA level": (lambda: library("int x;", flags=["-Wl,-z,x86-64-v3"]), "x86-64-v3"),
+}
+
+
+@pytest.mark.parametrize(("build", "reason"), CASES.values(), ids=CASES)
+def test_built_cases_agree_and_name_what_sets_the_tag(xre4, build, reason):
+    (result,) = as_json("wheel", built_wheel(files={"paddle/x.so": build()}))["wheels"]
+    assert result["earned_tag"] == auditwheels_tag(result["path"])
+    assert reason in result["tag_reason"] if reason else result["tag_reason"] is None
+    platforms = result["path"].removesuffix(".whl").rpartition("-")[2].split(".")
+    lines = contents(result["path"])[f"{INFO}/WHEEL"].decode().splitlines()
+    assert lines[-len(platforms) :] == [f"Tag: py3-none-{platform}" for platform in platforms]
+
+
+@pytest.mark.pypi
+@pytest.mark.parametrize(
+    "requirement", ["markupsafe==3.0.2", "pillow==11.0.0", "kiwisolver==1.4.7"]
+)
+def test_real_wheels_agree(xre4, requirement):
+    wheel = real_wheel(requirement, "3.11")
+    (result,) = as_json("check", wheel, code=1)["wheels"]
+    assert result["earned_tag"] == auditwheels_tag(wheel)
+
+
+def test_plat_is_used_if_it_is_earned(xre4):
+    wheel = built_wheel(files={"paddle/x.so": CASES["glibc 2.25"][0]()})
+    assert "getrandom@GLIBC_2.25" in fails("wheel", wheel, "--plat", "manylinux2014_x86_64")
+    for wrong in ("manylinux_2_28_aarch64", "../x"):
+        assert "not a platform tag" in fails("wheel", wheel, "--plat", wrong)
+    result = assemble(wheel, "--plat", "manylinux_2_28_x86_64")
+    assert result.name == "paddle-1.0-py3-none-manylinux_2_28_x86_64.whl"

@@ -1,0 +1,256 @@
+"""What goes into a wheel, judged by readelf and the real loader."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from standin.archive import Link
+from standin.compiler import shared_library
+from standin.sources import LOADED_LINE
+from support.commands import cli, fails, need, python, run
+from support.other_sdk import pinned_sdk
+from support.paddle import (
+    FOUR,
+    KERNELS,
+    built_wheel,
+    call_all_four,
+    fetched,
+    kernels,
+    setup_py_files,
+)
+from support.wheels import (
+    INFO,
+    assemble,
+    contents,
+    dynamic_section,
+    libraries,
+    make_wheel,
+    pip_install,
+    unpacked,
+)
+
+
+@pytest.mark.parametrize("distro", ["ubuntu", "bdcentos"])
+@pytest.mark.parametrize("holds_copies", [False, True])
+def test_the_installed_wheel_calls_all_four_and_starts_one_runtime(xre4, distro, holds_copies):
+    flags = ("--distro", distro)
+    wheel = make_wheel(setup_py_files(fetched(*flags))) if holds_copies else built_wheel(*flags)
+    original = wheel.read_bytes()
+    result = assemble(wheel, *flags)
+    cli("check", result)
+    for folder in ("store", "xpu", "mirror"):
+        shutil.rmtree(folder)
+    assert call_all_four(pip_install(result, "--no-index")) == [LOADED_LINE]
+    assert wheel.read_bytes() == original
+    assert "libxpurt-4.30.0.so" not in libraries(result)
+
+
+def test_a_wheel_as_setup_py_leaves_it_does_start_the_runtime_twice(xre4):
+    wheel = make_wheel(setup_py_files(fetched("--distro", "bdcentos")))
+    first = "import ctypes; ctypes.CDLL('{}/paddle/libs/libxpurt.so')\n"
+    site = unpacked(wheel)
+    code = f"{first.format(site).replace('.so', '.so.1')}{first.format(site)}"
+    assert python(code, site=site).stderr.splitlines() == [LOADED_LINE] * 2
+
+
+@pytest.mark.parametrize(
+    "names", [("libxpurt.so", "libxpurt.so.1"), ("libxpurt.so.1", "libxpurt.so")]
+)
+def test_dlopen_by_either_name_gives_one_runtime(xre4, names):
+    site = unpacked(assemble(built_wheel()))
+    code = f"""
+import ctypes
+handles = [ctypes.CDLL("{site}/paddle/libs/" + name) for name in {names}]
+print(len({{ctypes.cast(handle.xpu_wait, ctypes.c_void_p).value for handle in handles}}))"""
+    done = python(code, site=site)
+    assert (done.stdout, done.stderr) == ("1\n", f"{LOADED_LINE}\n")
+
+
+def test_only_what_needs_a_patch_gets_one(xre4):
+    tree = fetched("--with", "xft,bkcl")
+    kept = "$ORIGIN/../../nvidia/cublas/lib"
+    files = {
+        KERNELS: kernels(tree, flags=[f"-Wl,-rpath,{tree}/lib:{kept}"]),
+        "paddle/ready.so": kernels(tree, flags=["-Wl,-rpath,/build:$ORIGIN/libs/"]),
+        "paddle/unrelated.so": shared_library("int x;", flags=["-Wl,-rpath,/build"]),
+    }
+    result = contents(assemble(make_wheel(files), "--with", "xft,bkcl"))
+    for name in ("paddle/ready.so", "paddle/unrelated.so"):
+        assert result[name] == files[name]
+    for name in ("libxpuapi.so", "libxpurt.so", "libxpu_blas.so"):
+        assert result[f"paddle/libs/{name}"] == (tree / "lib" / name).read_bytes()
+    assert dynamic_section(result[KERNELS])["RUNPATH"] == [f"$ORIGIN/../libs:{kept}"]
+    for name, kind in (("bkcl", "RUNPATH"), ("xpu_flash_attention", "RUNPATH"), ("xft", "RPATH")):
+        paths = dynamic_section(result[f"paddle/libs/lib{name}.so"])
+        assert {key: paths[key] for key in paths if "PATH" in key} == {kind: ["$ORIGIN"]}
+    assert len(result["paddle/libs/libxpurt.so.1"]) < 1500
+
+
+def test_headers_and_licences_come_along(xre4):
+    names = set(contents(assemble(built_wheel())))
+    headers = {f"paddle/{path.relative_to('xpu')}" for path in Path("xpu").rglob("[!.]*.h")}
+    assert {name for name in names if name.startswith("paddle/include/")} == headers
+    assert {name for name in names if "/licenses/" in name} == {
+        f"{INFO}/licenses/xpusdk/{component}/LICENSE" for component in ("xre", "xccl", "xhpc")
+    }
+
+
+def test_origin_is_computed_from_where_a_file_installs(xre4):
+    binary = kernels(fetched())
+    files = {
+        f"paddle-1.0.data/platlib/{KERNELS}": binary,
+        "paddle/a/b/plugin": binary,
+        "top.so": binary,
+    }
+    result = assemble(make_wheel(files))
+    assert call_all_four(pip_install(result, "--no-index")) == [LOADED_LINE]
+    paths = {name: dynamic_section(contents(result)[name])["RUNPATH"] for name in files}
+    assert [*paths.values()] == [
+        ["$ORIGIN/../libs"],
+        ["$ORIGIN/../../libs"],
+        ["$ORIGIN/paddle/libs"],
+    ]
+
+
+def test_a_script_that_needs_the_sdk_is_refused(xre4):
+    wheel = make_wheel({"paddle-1.0.data/scripts/tool": kernels(fetched())})
+    assert "installs outside site-packages" in fails("wheel", wheel)
+
+
+def test_link_adds_each_missing_name_once(xre4):
+    wheel = make_wheel({KERNELS: kernels(fetched(), links=["libxpurt.so"])})
+    assert f"--link {KERNELS}" in fails("wheel", wheel)
+    assert "names none of the wheel's own binaries" in fails("wheel", wheel, "--link", "nope.so")
+    first = assemble(wheel, "--link", KERNELS, "--link", KERNELS)
+    needed = [name for name in dynamic_section(contents(first)[KERNELS])["NEEDED"] if "xpu" in name]
+    assert sorted(needed) == sorted({*FOUR, "libxpurt.so.1"} - {"libxpurt.so"})
+    assert call_all_four(unpacked(first)) == [LOADED_LINE]
+    assert assemble(first, "--link", KERNELS, out="again").read_bytes() == first.read_bytes()
+
+
+def test_of_two_files_with_one_soname_the_declared_one_is_shipped(xre4):
+    tree = fetched("--with", "xpti")
+    assert (tree / "lib/libxpurt-4.30.0.so").exists()
+    result = contents(assemble(make_wheel(setup_py_files(tree, "libxpti.so")), "--with", "xpti"))
+    assert result["paddle/libs/libxpurt.so"] == (tree / "lib/libxpurt.so.4.33.0").read_bytes()
+    assert "paddle/libs/libxpurt-4.30.0.so" not in result
+
+
+def test_a_stripped_copy_of_the_pinned_code_is_kept(xre4):
+    tree = fetched()
+    run("strip", *(tree / "lib" / name for name in FOUR))
+    files = setup_py_files(tree)
+    result = assemble(make_wheel(files))
+    assert contents(result)["paddle/libs/libxpuapi.so"] == files["paddle/libs/libxpuapi.so"]
+    assert call_all_four(unpacked(result)) == [LOADED_LINE]
+    cli("check", result)
+
+
+def test_a_needed_entry_with_a_build_path_becomes_a_name():
+    pinned_sdk({"liba.so": shared_library("int a(void) { return 7; }")}, 'link = ["liba.so"]')
+    source = "int a(void); int b(void) { return a(); }"
+    binary = shared_library(source, flags=[str(fetched() / "lib/liba.so")])
+    site = unpacked(assemble(make_wheel({"paddle/b.so": binary})))
+    shutil.rmtree("xpu")
+    assert (
+        python(f"import ctypes; print(ctypes.CDLL('{site}/paddle/b.so').b())", site=site).stdout
+        == "7\n"
+    )
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_versioned_code_and_data_work_through_a_forwarder(linker):
+    need(f"ld.{linker}")
+    real = shared_library(
+        "int datum = 5; int old(void) { return 10; } int new(void) { return 20; }",
+        soname="liba.so.3",
+        version_script="A_1 { global: old; datum; local: *; }; A_2 { global: new; } A_1;",
+    )
+    pinned_sdk({"liba.so": Link("liba.so.3"), "liba.so.3": real}, 'link = ["liba.so"]')
+    libs = unpacked(assemble(make_wheel())) / "paddle/libs"
+    Path("main.c").write_text(
+        "extern int datum; int old(void), new(void);"
+        "int main(void) { return datum + old() + new(); }"
+    )
+    run("cc", f"-fuse-ld={linker}", "main.c", f"-L{libs}", "-la", f"-Wl,-rpath,{libs}")
+    assert run("./a.out", code=35).stderr == ""
+    assert run("readelf", "-aW", libs / "liba.so.3").stderr == ""
+
+
+def test_a_pure_wheel_becomes_a_platform_wheel_with_a_warning(xre4):
+    done = cli("wheel", make_wheel(tag="py3-none-any"))
+    assert "nothing in the wheel links the SDK" in done.stderr
+    (result,) = Path("wheelhouse").iterdir()
+    assert result.name.endswith("_x86_64.whl")
+    assert b"Root-Is-Purelib: false" in contents(result)[f"{INFO}/WHEEL"]
+
+
+def test_a_kylin_wheel_made_here_loads_under_qemu(xre4):
+    need("aarch64-linux-gnu-gcc", "qemu-aarch64")
+    flags = ("--distro", "kylin", "--with", "bkcl")
+    source = "int xpu_add(), bkcl_all_reduce(); int f() { return bkcl_all_reduce(xpu_add(2, 3)); }"
+    links = ["libxpuapi.so", "libxpurt.so", "libbkcl.so"]
+    binary = kernels(
+        fetched(*flags), source, links, ["-s", "-Wl,-z,max-page-size=65536"], arch="aarch64"
+    )
+    result = assemble(make_wheel({KERNELS: binary}, "py3-none-linux_aarch64"), *flags)
+    assert result.name.endswith("manylinux_2_17_aarch64.whl")
+    cli("check", result)
+    site = unpacked(result)
+    Path("main.c").write_text(
+        "#include <dlfcn.h>\nint main(int n, char **a) "
+        '{ return ((int (*)(void))dlsym(dlopen(a[1], RTLD_NOW), "f"))(); }'
+    )
+    run("aarch64-linux-gnu-gcc", "main.c", "-ldl")
+    done = run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "./a.out", site / KERNELS, code=40)
+    assert done.stderr == f"{LOADED_LINE}\n"
+    for library in site.rglob("*.so*"):
+        rows = [line.split() for line in run("readelf", "-lW", library).stdout.splitlines()]
+        for _, offset, address, *_, align in (row for row in rows if row[:1] == ["LOAD"]):
+            assert (align, (int(address, 16) - int(offset, 16)) % 0x10000) == ("0x10000", 0)
+
+
+def test_sw_64_is_never_patched(xre4):
+    tree, flags = fetched("--distro", "deepin"), ("--distro", "deepin")
+
+    def wheel(*link_flags):
+        binary = kernels(tree, "int x;", ["libxpuapi.so"], link_flags, arch="sw_64")
+        return make_wheel({KERNELS: binary}, "py3-none-linux_sw_64")
+
+    assert "patchelf does not work on sw_64" in fails("wheel", wheel(), *flags)
+    result = assemble(wheel("-Wl,-rpath,$ORIGIN/../libs"), *flags)
+    assert result.name.endswith("-linux_sw_64.whl")
+    cli("check", result)
+
+
+def test_the_output_suits_every_installer(xre4):
+    result = assemble(built_wheel(files={"paddle/a,b 库.txt": "x"}))
+    run(
+        "uv",
+        "pip",
+        "install",
+        "--no-cache",
+        "--offline",
+        "-p",
+        sys.executable,
+        "--target",
+        "by-uv",
+        result,
+    )
+    run(
+        sys.executable,
+        "-m",
+        "installer",
+        "--validate-record",
+        "all",
+        "--prefix",
+        "by-installer",
+        result,
+    )
+    run("wheel", "unpack", result, "-d", "by-wheel")
+    run("twine", "check", "--strict", result)
+    for folder in ("by-uv", "by-installer", "by-wheel"):
+        site = next(Path(folder).absolute().rglob("paddle")).parent
+        assert call_all_four(site) == [LOADED_LINE]

@@ -1,0 +1,70 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import xpusdk
+from standin.mirror import build_mirror
+from standin.sources import Build
+from support.paddle import NEXT_XHPC
+from support.server import scripted_server
+
+os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and store, and a mirror, so that no vendor is ever asked."""
+    for name in list(os.environ):
+        if name.startswith(("XPUSDK_", "GIT_")) or name in ("LD_LIBRARY_PATH", "SOURCE_DATE_EPOCH"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XPUSDK_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("XPUSDK_MIRRORS", str(tmp_path / "mirror"))
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.chdir(tmp_path)
+
+
+def _pinned_standin(folder, preset):
+    build_mirror(folder / "mirror", preset)
+    build_mirror(folder / "mirror", preset, only={"xhpc": NEXT_XHPC}, build=Build(False))
+    settings = xpusdk.Settings(
+        lockfile=folder / "sdk.lock.toml", mirrors=[str(folder / "mirror")], store=folder / "store"
+    )
+    xpusdk.init(settings, preset=preset)
+    assert xpusdk.lock(settings).error is None
+    return folder
+
+
+@pytest.fixture(scope="session")
+def xre4_standin(tmp_path_factory):
+    return _pinned_standin(tmp_path_factory.mktemp("xre4"), "paddle-2023.12")
+
+
+@pytest.fixture(scope="session")
+def xre5_standin(tmp_path_factory):
+    return _pinned_standin(tmp_path_factory.mktemp("xre5"), "paddle-2025.04")
+
+
+def _copied_here(folder):
+    shutil.copytree(folder / "mirror", "mirror")
+    return Path(shutil.copy(folder / "sdk.lock.toml", "sdk.lock.toml")).absolute()
+
+
+@pytest.fixture
+def xre4(xre4_standin, isolated):
+    """The default preset, pinned to the stand-in in ./mirror. The store is empty."""
+    return _copied_here(xre4_standin)
+
+
+@pytest.fixture
+def xre5(xre5_standin, isolated):
+    return _copied_here(xre5_standin)
+
+
+@pytest.fixture
+def server():
+    with scripted_server() as running:
+        yield running

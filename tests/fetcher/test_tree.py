@@ -1,0 +1,83 @@
+"""The SDK tree on disk."""
+
+import os
+import re
+from pathlib import Path
+
+from standin.mirror import build_mirror
+from support.archives import snapshot
+from support.commands import as_json, cli, fails, need, run
+
+
+def test_a_second_fetch_needs_no_store_no_source_and_no_heavy_import(xre4):
+    cli("fetch")
+    run("rm", "-r", "store", "mirror")
+    done = cli("fetch", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "up to date" in done.stdout
+    assert not re.search(r"\| +(httpx|rich|auditwheel|isal|tomlkit|tarfile)$", done.stderr, re.M)
+    assert not Path("store").exists()
+
+
+def test_edits_are_undone_and_never_reach_the_store(xre4):
+    cli("fetch")
+    expected = snapshot("xpu", "include", "lib")
+    header = Path("xpu/include/xpu/runtime.h")
+    before = header.stat()
+    header.write_bytes(header.read_bytes().upper())
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with open("xpu/lib/libxpuapi.so", "r+b") as library:
+        library.write(b"patched in place")
+    Path("xpu/lib/libxpurt.so").unlink()
+    Path("xpu/lib/libxpurt.so").mkdir()
+    Path("xpu/lib/stray.so").touch()
+    Path("xpu/lib/libbkcl.so").chmod(0o644)
+    cli("store", "verify")
+    assert "undid changes" in cli("fetch", "--offline").stderr
+    assert snapshot("xpu", "include", "lib") == expected
+
+
+def test_only_a_new_empty_or_own_folder_is_written(xre4):
+    Path("mine/lib").mkdir(parents=True)
+    assert "will not write there" in fails("fetch", "--out", "mine")
+    assert snapshot("mine") == {"lib": ("folder", "")}
+    cli("fetch", "--out", "mine/lib")
+
+
+def test_a_failed_fetch_leaves_the_old_tree(xre4):
+    cli("fetch")
+    before = snapshot("xpu")
+    next(Path("mirror").rglob("xpti.tar.gz")).write_bytes(b"junk")
+    assert "xpti 0.0.1 for ubuntu does not match its pin" in fails("fetch", "--with", "xpti")
+    assert snapshot("xpu") == before
+
+
+def test_overwrites_and_foreign_libraries_are_pointed_out(xre4):
+    message = cli("fetch", "--distro", "kylin", "--with", "xpti").stderr
+    assert "lib/libxpurt.so from xre replaces xdnn's" in message
+    assert "lib/libxpti.so from xpti is for x86_64, and kylin is aarch64" in message
+
+
+def test_ninja_rebuilds_only_the_users_of_a_changed_header(xre4):
+    need("ninja")
+
+    def change_one_header(component, files):
+        files["xfa/include/flash_api.h"] += "int xfa_new(void);\n"
+
+    build_mirror(Path("mirror"), only={"xhpc": "2"}, edit=change_one_header)
+    Path("flash.c").write_text("#include <xhpc/xfa/flash_api.h>\n")
+    Path("blas.c").write_text("#include <xhpc/xblas/cublasLt.h>\n")
+    Path("build.ninja").write_text(
+        "rule cc\n  command = cc -Ixpu/include -MD -MF $out.d -c $in -o $out\n"
+        "  depfile = $out.d\n  description = made $out\n"
+        "build flash.o: cc flash.c\nbuild blas.o: cc blas.c\n"
+    )
+
+    def rebuilt():
+        assert as_json("fetch")["ok"]
+        return set(re.findall(r"made (\S+)", run("ninja").stdout))
+
+    assert rebuilt() == {"flash.o", "blas.o"}
+    for version in ("2", "20231208"):
+        cli("bump", f"xhpc={version}")
+        assert rebuilt() == {"flash.o"}
+        assert rebuilt() == set()

@@ -1,0 +1,116 @@
+"""Build a real wheel from a dict, and look inside one."""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+import struct
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from support.commands import cli, run
+
+INFO = "paddle-1.0.dist-info"
+
+
+def record_row(name, data, algorithm="sha256"):
+    digest = base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest()).rstrip(b"=")
+    return [name, f"{algorithm}={digest.decode()}", len(data)]
+
+
+def wheel_contents(files, tag="py3-none-linux_x86_64", algorithm="sha256", newline="\n"):
+    pure = str(tag.endswith("any")).lower()
+    files = {
+        "paddle/__init__.py": "",
+        f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: paddle\nVersion: 1.0\n"
+        "Description-Content-Type: text/plain\n\nA test.\n",
+        f"{INFO}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {pure}\nTag: {tag}\n\n",
+        **files,
+    }
+    files = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+    record = io.StringIO()
+    rows = [record_row(name, data, algorithm) for name, data in files.items()]
+    csv.writer(record, lineterminator=newline).writerows([*rows, [f"{INFO}/RECORD", "", ""]])
+    return {**files, f"{INFO}/RECORD": record.getvalue().encode()}
+
+
+def write_wheel(contents, tag="py3-none-linux_x86_64", folder="dist"):
+    Path(folder).mkdir(exist_ok=True)
+    path = Path(folder, f"paddle-1.0-{tag}.whl")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in contents.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return path
+
+
+def make_wheel(files=None, tag="py3-none-linux_x86_64", folder="dist"):
+    return write_wheel(wheel_contents(files or {}, tag), tag, folder)
+
+
+def assemble(wheel, *flags, out="wheelhouse", **options):
+    cli("wheel", wheel, "-w", out, *flags, **options)
+    (result,) = Path(out).iterdir()
+    return result
+
+
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def libraries(wheel):
+    return sorted(
+        name.split("/")[-1] for name in contents(wheel) if name.startswith("paddle/libs/")
+    )
+
+
+def unpacked(wheel, folder="site"):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    return Path(folder).absolute()
+
+
+def pip_install(wheel, *flags, folder="site"):
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", folder]
+    run(*pip, *flags, wheel)
+    return Path(folder).absolute()
+
+
+def dynamic_section(data):
+    """As readelf sees it: {"NEEDED": [...], "RUNPATH": [...]}."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        output = run("readelf", "-dW", file.name, env={"LC_ALL": "C"}).stdout
+    found = {}
+    for tag, value in re.findall(r"\((\w+)\).*\[(.*)\]", output):
+        found.setdefault(tag, []).append(value)
+    return found
+
+
+def assert_strict_zip(path):
+    """PyPI's and uv's rules: headers agree, and no byte lies outside a member or the directory."""
+    with zipfile.ZipFile(path) as archive, open(path, "rb") as file:
+        assert not archive.comment
+        assert len(set(archive.namelist())) == len(archive.infolist())
+        for member in archive.infolist():
+            assert file.tell() == member.header_offset
+            magic, _, flags, method, _, crc, packed, size, name_size, extra_size = struct.unpack(
+                "<4s3H4I2H", file.read(30)
+            )
+            assert (magic, method, crc) == (b"PK\3\4", member.compress_type, member.CRC)
+            assert flags == member.flag_bits in (0, 0x800)
+            assert file.read(name_size).decode() == member.filename
+            if extra_size:
+                assert (packed, size, extra_size) == (0xFFFFFFFF, 0xFFFFFFFF, 20)
+                size, packed = struct.unpack("<4x2Q", file.read(20))
+            assert (size, packed) == (member.file_size, member.compress_size)
+            assert not member.comment
+            assert not member.is_dir()
+            file.seek(packed, 1)
+        assert file.tell() == archive.start_dir
+        file.seek(-22, 2)
+        assert file.read(4) == b"PK\5\6"

@@ -1,0 +1,112 @@
+"""The command line as a contract."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import time
+from contextlib import suppress
+
+import click
+import pytest
+
+import xpusdk
+from support.commands import ROOT, as_json, cli, run
+from support.paddle import built_wheel
+from xpusdk.cli.main import cli as group
+
+
+def commands(command=group, path=()):
+    yield path, command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, (*path, name))
+
+
+@pytest.mark.parametrize(("path", "command"), commands(), ids=lambda value: str(value)[:20])
+def test_each_command_has_an_example_and_is_documented(path, command):
+    assert re.search(f"Example: .*xpusdk {' '.join(path)}", cli(*path, "--help").stdout)
+    manual = (ROOT / "docs/commands.md").read_text()
+    options = (option for option in command.params if isinstance(option, click.Option))
+    for word in (*path, *(option.opts[-1] for option in options)):
+        assert word in manual
+
+
+def test_version():
+    assert cli("--version").stdout == f"xpusdk {xpusdk.__version__}\n"
+
+
+def test_bash_completes_commands_and_flags():
+    script = """eval "$(xpusdk completion bash)"
+        for COMP_WORDS in "xpusdk fe" "xpusdk wheel --rep"; do
+          COMP_WORDS=($COMP_WORDS); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
+          _xpusdk_completion xpusdk; echo "${COMPREPLY[@]}"; unset COMP_WORDS
+        done"""
+    assert run("bash", "-c", script).stdout == "fetch\n--replace-sdk\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["fetch", "--nope"], 2),
+        (["wheel"], 2),
+        (["fetch", "--with", "xft", "--without", "xft"], 2),
+        (["fetch", "--override", "xre"], 2),
+        (["fetch", "--mirror", "s3://bucket"], 2),
+        (["lock", "--online"], 2),
+        (["lock", "xhpc"], 2),
+        (["diff", "HEAD", "--markdown"], 2),
+        (["fetch", "--distro", "nope"], 1),
+        (["fetch", "--lockfile", "mirror"], 1),
+        (["fetch", "--out", "sdk.lock.toml/x"], 1),
+    ],
+)
+def test_a_failure_is_one_json_object_too(xre4, arguments, code):
+    result = as_json(*arguments, code=code)
+    assert (result["schema"], result["ok"]) == (1, False)
+    assert set(result["error"]) == {"what", "where", "expected", "found", "hint", "problems"}
+
+
+def test_the_json_keys_are_the_documented_ones(xre4):
+    manual = (ROOT / "docs/commands.md").read_text().partition("## JSON")[2]
+    assembled = as_json("wheel", built_wheel())
+    wheel = assembled["wheels"][0]["path"]
+    old = xre4.rename("old.toml")
+    results = [assembled, as_json("init"), as_json("lock"), as_json("lock", "--check")]
+    results += [as_json("fetch"), as_json("check", wheel), as_json("mirror", "export")]
+    results += [as_json("bump", "xhpc=20231215"), as_json("diff", old, "--against", wheel, code=1)]
+    results += [as_json("store", name) for name in ("path", "list", "verify", "gc")]
+    keys = set(re.findall(r'"(\w+)": ', json.dumps(results)))
+    keys -= {*results[4]["versions"], *assembled["version_fields"]}
+    assert {key for key in keys if f"`{key}`" not in manual} == set()
+
+
+def test_quiet_prints_nothing_on_success(xre4):
+    done = cli("fetch", "-q")
+    assert done.stdout + done.stderr == ""
+
+
+def on_a_terminal(*arguments, **env):
+    ours, theirs = pty.openpty()
+    command, output = ["xpusdk", *arguments], b""
+    with subprocess.Popen(command, stderr=theirs, env={**os.environ, "TERM": "xterm", **env}):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while chunk := terminal.read(4096):
+                output += chunk
+    return output.decode()
+
+
+def test_a_terminal_gets_progress_bars_and_a_pipe_does_not(xre4, server):
+    def slowly(request):
+        file = xre4.parent / "mirror" / request.path[1:]
+        if not file.exists():
+            return request.reply(404)
+        request.reply(200, file.read_bytes(), cut=1000)
+        time.sleep(0.5)
+        return request.wfile.write(file.read_bytes()[1000:])
+
+    server.answer = slowly
+    assert "xhpc 20231208 for ubuntu" in on_a_terminal("fetch", "--mirror", server.url)
+    assert "\x1b" not in cli("fetch", "--with", "xft", "--mirror", server.url).stderr
+    assert "\x1b" not in on_a_terminal("fetch", "--distro", "nope", NO_COLOR="1")
