@@ -69,9 +69,9 @@ def assemble(
     for path, entry in sources.items():
         changed[path] = packer.sdk_file(entry, path)
         old = wheel.members.get(wheel.member_for(path))
-        if old and old.sha256 != entry.value and path not in blueprint.removed:
+        if old and old.sha256 != changed[path].sha256 and path not in blueprint.removed:
             report(Note(f"{path} is replaced by the one from {entry.component}"))
-    added = _added_files(blueprint, sources, changed)
+    added = _added_files(blueprint, sources, changed, packer)
     removed = set(blueprint.removed)
     if layout.version_module and sdk.plan.version_fields:
         path = version_module.module_path(wheel, layout.version_module)
@@ -142,17 +142,20 @@ def _other_sdk_files(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Entry]:
 
 
 def _added_files(
-    blueprint: Blueprint, sources: Mapping[str, Entry], members: Mapping[str, Member]
+    blueprint: Blueprint,
+    sources: Mapping[str, Entry],
+    members: Mapping[str, Member],
+    packer: Packer,
 ) -> dict[str, sbom.AddedFile]:
     added = {
-        path: sbom.AddedFile(entry.component, members[path].sha256, entry.value)
+        path: sbom.AddedFile(entry.component, members[path].sha256, members[path].sha256)
         for path, entry in sources.items()
     }
     for path, (_, source, library, _) in blueprint.binaries.items():
         if path in sources:
             raise XpusdkError(f"`wheel-files` would overwrite the binary {path}")
         if library:
-            original = None if isinstance(source, bytes) else library.entry.value
+            original = None if isinstance(source, bytes) else packer.sha256(library.entry, path)
             added[path] = sbom.AddedFile(library.entry.component, members[path].sha256, original)
     return added
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from xpusdk.assembler.vendoring import library_named
 from xpusdk.assembler.wheel import Wheel
 from xpusdk.elf.binary import code_hash, library_stem
+from xpusdk.files import fingerprint_of
 from xpusdk.sdk.resolved import Library, ResolvedSdk
 
 
@@ -27,10 +28,10 @@ def find_copies(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
         named = (library_named(sdk, name) for name in (*names, *map(library_stem, names)))
         if (library := next(filter(None, named), None)) is None:
             continue
-        sha256 = wheel.members[wheel.installed[path]].sha256
-        if sha256 == library.entry.value:
+        fingerprint = fingerprint_of(file)
+        if fingerprint == library.entry.value:
             copies[path] = Copy(library, "same")
-        elif (code := _code_hash(str(file), path, sha256)) is None:
+        elif (code := _code_hash(str(file), path, fingerprint)) is None:
             copies[path] = Copy(library, "other" if binary.symbols.exports.names else "none")
         else:
             pinned = _code_hash(library.entry.source, library.path, library.entry.value)
@@ -39,6 +40,6 @@ def find_copies(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
 
 
 @lru_cache(maxsize=256)
-def _code_hash(file: str, label: str, sha256: str) -> str | None:
-    """`sha256` only keys the cache."""
+def _code_hash(file: str, label: str, fingerprint: str) -> str | None:
+    """`fingerprint` only keys the cache."""
     return code_hash(file, label)

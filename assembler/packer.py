@@ -15,7 +15,7 @@ from xpusdk.assembler.patchelf import patch_file
 from xpusdk.assembler.tools import tool_versions
 from xpusdk.elf.binary import Binary
 from xpusdk.errors import XpusdkError
-from xpusdk.files import CHUNK, read_sealed, sha256_of, write_sealed
+from xpusdk.files import CHUNK, fingerprint_of, read_sealed, sha256_of, write_sealed
 from xpusdk.sdk.tree import Entry
 
 
@@ -46,7 +46,7 @@ class Packer:
     ) -> Member:
         if change is None and entry.size < CHUNK:
             member = deflate_bytes(Path(entry.source).read_bytes())
-            _require_hash(entry, member.sha256, label)
+            _require_unchanged(entry, label)
         else:
             facts = [entry.value, change and change[1], LEVEL, tool_versions()]
             key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
@@ -55,32 +55,43 @@ class Packer:
             member = self._verified[key]
         return member._replace(executable=entry.kind == "executable")
 
+    def sha256(self, entry: Entry, label: str) -> str:
+        if known := read_sealed(self._sha256_note(entry)):
+            return str(known)
+        sha256 = sha256_of(entry.source)
+        _require_unchanged(entry, label)
+        write_sealed(self._sha256_note(entry), sha256)
+        return sha256
+
+    def _sha256_note(self, entry: Entry) -> Path:
+        return self._cache / f"{entry.value}.sha256"
+
     def _cached(self, key: str) -> Member | None:
         file = self._cache / key
         if (facts := read_sealed(file.with_suffix(".json"))) is None or not file.exists():
             return None
-        packed_sha256, *rest = facts
-        if sha256_of(file) != packed_sha256:
+        fingerprint, *rest = facts
+        if fingerprint_of(file) != fingerprint:
             return None
         return Member(Span(file, 0, file.stat().st_size), DEFLATED, *rest)
 
     def _keep(
         self, key: str, entry: Entry, label: str, change: tuple[Binary, Patch] | None
     ) -> Member:
+        _require_unchanged(entry, label)
         if change:
-            _require_hash(entry, sha256_of(entry.source), label)
             member = self.patched(entry.source, *change, label)
         else:
             member = deflate_file(entry.source, self.scratch_path())
-            _require_hash(entry, member.sha256, label)
+            write_sealed(self._sha256_note(entry), member.sha256)
         assert isinstance(member.packed, Span)
-        facts = [sha256_of(member.packed.path), member.crc, member.size, member.sha256]
+        facts = [fingerprint_of(member.packed.path), member.crc, member.size, member.sha256]
         file = self._cache / key
         os.replace(member.packed.path, file)
         write_sealed(file.with_suffix(".json"), facts)
         return member._replace(packed=member.packed._replace(path=file))
 
 
-def _require_hash(entry: Entry, sha256: str, label: str) -> None:
-    if sha256 != entry.value:
+def _require_unchanged(entry: Entry, label: str) -> None:
+    if fingerprint_of(entry.source) != entry.value:
         raise DamagedSourceError(f"{label} changed after it was unpacked", where=entry.source)

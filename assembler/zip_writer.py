@@ -5,7 +5,6 @@ https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT
 
 from __future__ import annotations
 
-import os
 import struct
 import time
 from collections.abc import Iterable
@@ -39,8 +38,6 @@ def write_zip(path: Path, members: Iterable[tuple[str, Member]], timestamp: int)
             offset += len(local) + member.packed_size
         file.writelines(directory)
         file.write(_end(len(directory), sum(map(len, directory)), offset))
-        file.flush()
-        os.fsync(file)
 
 
 def _dos_time(timestamp: int) -> tuple[int, int]:

@@ -84,7 +84,8 @@ def _pkg_config(sdk: ResolvedSdk) -> str:
     folders = [f"${{prefix}}/{_pc_word(folder)}" for folder in plan.library_dirs]
     compile_flags = [f"-I${{prefix}}/{_pc_word(folder)}" for folder in plan.usage.include_dirs]
     compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
-    link_flags = [f"{flag}{folder}" for flag in ("-L", "-Wl,-rpath-link,") for folder in folders]
+    # In this order, since pkgconf drops the escapes of a -Wl flag that another one follows.
+    link_flags = [f"{flag}{folder}" for folder in folders for flag in ("-Wl,-rpath-link,", "-L")]
     link_flags += [_KEEP_ALL, *(f"-l:{_pc_word(name)}" for name in plan.usage.link), _END_KEEP_ALL]
     versions = "".join(
         f"{_variable(name)}_version={_pc_value(archive.version)}\n"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import queue
 import threading
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from xpusdk.fetcher.limits import MAX_HEADER_BYTES
 from xpusdk.files import CHUNK
 
 
-def decompressor(head: bytes, stream: io.RawIOBase) -> Any:
+def decompressor(head: bytes, stream: Any) -> Any:
     """A file that reads `stream` decompressed, through every member or frame."""
     if head.startswith(b"\x1f\x8b"):
         from isal.igzip import IGzipFile
@@ -23,18 +22,17 @@ def decompressor(head: bytes, stream: io.RawIOBase) -> Any:
     if head.startswith(b"BZh") and head[4:10] == b"1AY&SY":
         import bz2
 
-        return bz2.BZ2File(io.BufferedReader(stream, CHUNK))
+        return bz2.BZ2File(stream)
     if head.startswith(b"\xfd7zXZ\0"):
         import lzma
 
-        return lzma.LZMAFile(io.BufferedReader(stream, CHUNK))
+        return lzma.LZMAFile(stream)
     # The second is a skippable frame, which pzstd puts first.
     if head.startswith(b"\x28\xb5\x2f\xfd") or head[1:4] == b"\x2a\x4d\x18":
         import zstandard
 
-        reader = io.BufferedReader(stream, CHUNK)
         frames = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-        return frames.stream_reader(reader, read_across_frames=True)
+        return frames.stream_reader(stream, read_across_frames=True, closefd=False)
     return stream
 
 

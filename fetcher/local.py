@@ -12,7 +12,7 @@ from xpusdk.fetcher.limits import MAX_MEMBERS, MAX_PATH_DEPTH
 from xpusdk.fetcher.receipt import receive, verified
 from xpusdk.fetcher.stream import whole_file
 from xpusdk.fetcher.unpack import is_apple_double
-from xpusdk.files import sha256_of
+from xpusdk.files import fingerprint_of
 from xpusdk.sdk.tree import FOLDER, Entry, Tree, file_kind, from_raw, join
 
 
@@ -45,6 +45,6 @@ def _scan(folder: bytes, inner: str, tree: Tree) -> None:
             tree.put(path, Entry("link", from_raw(os.readlink(item.path))))
         elif stat.S_ISREG(status.st_mode):
             kind, source = file_kind(status.st_mode), os.fsdecode(item.path)
-            tree.put(path, Entry(kind, sha256_of(source), status.st_size, source))
+            tree.put(path, Entry(kind, fingerprint_of(source), status.st_size, source))
         else:
             tree.put(path, Entry("special"))

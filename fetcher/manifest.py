@@ -7,19 +7,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from xpusdk.files import read_sealed, sha256_of, signature, write_sealed
+from xpusdk.files import fingerprint_of, read_sealed, signature, write_sealed
 from xpusdk.sdk.tree import Entry, Tree
 
 NAME = "manifest"
 
 
-def save(folder: Path, tree: Tree) -> Tree:
-    """Declare `folder` complete, and return the tree with its files found there."""
-    rows = [[path, entry.kind, entry.value, entry.size] for path, entry in tree.entries.items()]
+def rows_of(tree: Tree) -> list[list[Any]]:
+    return [[path, entry.kind, entry.value, entry.size] for path, entry in tree.entries.items()]
+
+
+def save(folder: Path, tree: Tree) -> None:
+    """Declare `folder` complete."""
     hashes = {entry.value for entry in tree.entries.values() if entry.is_file}
     signatures = {name: signature(os.stat(f"{folder}/{name}")) for name in hashes}
-    write_sealed(folder / NAME, {"entries": rows, "signatures": signatures})
-    return _tree(folder, rows)
+    write_sealed(folder / NAME, {"entries": rows_of(tree), "signatures": signatures})
 
 
 def load(folder: Path, *, rehash: bool) -> Tree | None:
@@ -36,7 +38,7 @@ def load(folder: Path, *, rehash: bool) -> Tree | None:
             current[name] = signature(os.stat(f"{folder}/{name}"))
         except FileNotFoundError:
             return None
-        if (rehash or current[name] != old) and sha256_of(f"{folder}/{name}") != name:
+        if (rehash or current[name] != old) and fingerprint_of(f"{folder}/{name}") != name:
             with suppress(OSError):
                 # Others trust the signatures, and this damage may not show in them.
                 write_sealed(folder / NAME, {**manifest, "signatures": {**known, name: None}})
@@ -44,10 +46,11 @@ def load(folder: Path, *, rehash: bool) -> Tree | None:
     if current != known:
         with suppress(OSError):
             write_sealed(folder / NAME, {**manifest, "signatures": current})
-    return _tree(folder, manifest["entries"])
+    return located(folder, manifest["entries"])
 
 
-def _tree(folder: Path, rows: list[list[Any]]) -> Tree:
+def located(folder: Path, rows: list[list[Any]]) -> Tree:
+    """The tree, with its files found in `folder`."""
     tree = Tree()
     for path, kind, value, size in rows:
         source = f"{folder}/{value}" if kind in ("file", "executable") else ""

@@ -50,7 +50,9 @@ def _tar_member(archive: tarfile.TarFile, header: tarfile.TarInfo, stream: ReadA
     if header.isdev():
         return Member(header.name, "special")
     data = _sparse_data(archive, header) if header.issparse() else stream.pieces(header.size)
-    return Member(header.name, file_kind(header.mode), size=header.size, data=data)
+    # tarfile prefers a sparse file's placeholder path where the header has both.
+    name = header.pax_headers.get("GNU.sparse.name", header.name)
+    return Member(name, file_kind(header.mode), size=header.size, data=data)
 
 
 def _sparse_data(archive: tarfile.TarFile, header: tarfile.TarInfo) -> Iterator[bytes]:

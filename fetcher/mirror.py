@@ -14,10 +14,13 @@ def export(mirror: Path, url: str, sha256: str, archive_file: Callable[[], Path]
     """Make the archive available by hash and by URL. Returns whether anything was written."""
     by_hash, by_url = mirror / "sha256" / sha256, mirror / path_in_mirror(url)
     missing = not by_hash.is_file() or sha256_of(by_hash) != sha256
+    is_link = by_hash.is_file() and by_url.is_file() and by_url.samefile(by_hash)
     if missing:
         _publish(archive_file(), by_hash, clone)
-    if by_url.is_file():
-        former = sha256 if by_url.samefile(by_hash) else sha256_of(by_url)
+    if is_link and not missing:
+        return False
+    if by_url.is_file() and not is_link:
+        former = sha256_of(by_url)
         if former == sha256:
             return missing
         # An older lockfile may pin what the URL used to hold.

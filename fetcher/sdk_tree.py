@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 import stat
@@ -11,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from blake3 import blake3
+
 from xpusdk.fetcher import stamp
 from xpusdk.fetcher.build_files import build_files
-from xpusdk.files import clone, flocked, read_sealed, sha256_of, write_sealed
+from xpusdk.files import clone, fingerprint_of, flocked, read_sealed, write_sealed
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import FOLDER, Entry, file_kind, from_raw, raw
 
@@ -67,7 +68,7 @@ def _own_entries(sdk: ResolvedSdk, staging: Path) -> dict[str, Entry]:
         source.write_bytes(data)
         if folder := path.rpartition("/")[0]:
             entries[folder] = FOLDER
-        entries[path] = Entry("file", hashlib.sha256(data).hexdigest(), len(data), str(source))
+        entries[path] = Entry("file", blake3(data).hexdigest(), len(data), str(source))
     return entries
 
 
@@ -98,7 +99,7 @@ def _holds(path: bytes, status: os.stat_result, entry: Entry) -> bool:
     if not stat.S_ISREG(status.st_mode):
         return entry.kind == "folder" and stat.S_ISDIR(status.st_mode)
     same_shape = (file_kind(status.st_mode), status.st_size) == (entry.kind, entry.size)
-    return same_shape and sha256_of(path) == entry.value
+    return same_shape and fingerprint_of(path) == entry.value
 
 
 def _stage(staging: Path, entries: Mapping[str, Entry]) -> dict[str, bytes]:

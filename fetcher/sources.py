@@ -59,10 +59,14 @@ def _located(text: str) -> str | Path:
         return Path(unquote(urlsplit(text).path))
     if "://" not in text:
         return Path(text).expanduser()
-    if not text.startswith(("http://", "https://")):
-        raise UsageError(
-            "a mirror must be an HTTP(S) URL or a folder",
-            found=printable_url(text),
-            hint="for a bucket, give its HTTPS address",
-        )
     return text
+
+
+def require_usable(mirrors: Sequence[str]) -> None:
+    for mirror in mirrors:
+        if "://" in mirror and not mirror.startswith(("http://", "https://", "file://")):
+            raise UsageError(
+                "a mirror must be an HTTP(S) URL or a folder",
+                found=printable_url(mirror),
+                hint="for a bucket, give its HTTPS address",
+            )

@@ -62,13 +62,15 @@ class Store:
 
     def add_tree(self, sha256: str, staged: Path, tree: Tree) -> Tree:
         folder = self._home / TREES / sha256
+        manifest.save(staged, tree)
         try:
             staged.rename(folder)
         except OSError:
             # Mend the entry file by file, since another process may be reading its sound ones.
             for file in staged.iterdir():
                 file.replace(folder / file.name)
-        return manifest.save(folder, tree)
+            manifest.save(folder, tree)
+        return manifest.located(folder, manifest.rows_of(tree))
 
     def partial(self, sha256: str) -> Path:
         """Where a download is kept between runs. Without locks it can't be shared safely."""

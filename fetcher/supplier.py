@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
 from xpusdk.fetcher.errors import AbsentError, OverLimitError, PassingError, SourceError
-from xpusdk.fetcher.sources import DIRECT, Source, sources_of
+from xpusdk.fetcher.sources import DIRECT, Source, require_usable, sources_of
 from xpusdk.fetcher.spool import discard
 from xpusdk.fetcher.store import Store
 from xpusdk.files import sha256_of
@@ -53,6 +53,7 @@ def pin_of(archive: Archive) -> Pin:
 
 class Supplier:
     def __init__(self, store: Store, network: Network, report: Report) -> None:
+        require_usable(network.mirrors)
         self.store = store
         self._network = network
         self._report = report

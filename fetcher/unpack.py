@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
+
+from blake3 import blake3
 
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher import limits
@@ -75,7 +76,7 @@ def _entry(member: Member, tree: Tree, folder: Path) -> Entry:
         raise BadArchiveError(f"its link `{member.name}` has no usable target")
     if member.kind not in ("file", "executable"):
         return Entry(member.kind, member.target)
-    digest = hashlib.sha256()
+    digest = blake3()
     incoming = f"{folder}/incoming"
     with open(incoming, "wb") as file:
         for piece in member.data:

@@ -23,7 +23,7 @@ def commands(command=group, path=()):
         yield from commands(child, (*path, name))
 
 
-@pytest.mark.parametrize(("path", "command"), commands(), ids=lambda value: str(value)[:20])
+@pytest.mark.parametrize(("path", "command"), [*commands()], ids=lambda value: str(value)[:20])
 def test_each_command_has_an_example_and_is_documented(path, command):
     assert re.search(f"Example: .*xpusdk {' '.join(path)}", cli(*path, "--help").stdout)
     manual = (ROOT / "docs/commands.md").read_text()

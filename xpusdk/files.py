@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from blake3 import blake3
+
 CHUNK = 1 << 20
 _FICLONE = 0x40049409
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
@@ -28,6 +30,14 @@ def chunks_of(path: AnyPath) -> Iterator[bytes]:
 
 def sha256_of(path: AnyPath) -> str:
     digest = hashlib.sha256()
+    for chunk in chunks_of(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def fingerprint_of(path: AnyPath) -> str:
+    """What identifies a file inside xpusdk: BLAKE3, up to ten times faster than SHA-256."""
+    digest = blake3()
     for chunk in chunks_of(path):
         digest.update(chunk)
     return digest.hexdigest()

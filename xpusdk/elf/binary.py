@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from blake3 import blake3
 
 from xpusdk.elf import format as elf
 from xpusdk.elf.image import Image, open_image
@@ -76,7 +77,7 @@ def read_binary(path: str, label: str) -> Binary | None:
 
 def code_hash(path: str, label: str) -> str | None:
     """A hash of the code and data that strip and patchelf leave alone; None if there is none."""
-    digest = hashlib.sha256()
+    digest = blake3()
     with open_image(path, label) as image:
         sections = [
             (name, section)

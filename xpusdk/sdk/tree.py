@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from xpusdk.errors import XpusdkError
+from xpusdk.files import sha256_of
 
 Kind = Literal["file", "executable", "link", "folder", "special"]
 _MAX_LINK_HOPS = 40
@@ -21,7 +22,7 @@ _MAX_LINK_HOPS = 40
 
 class Entry(NamedTuple):
     kind: Kind
-    # A file's sha256, or a link's target.
+    # A file's fingerprint, or a link's target.
     value: str = ""
     size: int = 0
     # Where a file's bytes are on disk.
@@ -164,11 +165,11 @@ class Tree:
                     yield from self._glob(parts, join(spelled, name), inner, (*above, inner))
 
     def content_hash(self, base: str = "") -> str:
-        """The `tree` of a pin: see docs/lockfile.md."""
+        """The `tree` of a pin: see docs/lockfile.md. It reads every file."""
         skip = len(base) + 1 if base else 0
-        records = sorted(
-            raw(f"{entry.kind}\0{path[skip:]}\0{entry.value}\0")
-            for path in self.walk(base)
-            if (entry := self.entries.get(path)) and (entry.is_file or entry.kind == "link")
-        )
-        return "t1:" + hashlib.sha256(b"".join(records)).hexdigest()
+        records = []
+        for path in self.walk(base):
+            if (entry := self.entries.get(path)) and (entry.is_file or entry.kind == "link"):
+                value = sha256_of(entry.source) if entry.is_file else entry.value
+                records.append(raw(f"{entry.kind}\0{path[skip:]}\0{value}\0"))
+        return "t1:" + hashlib.sha256(b"".join(sorted(records))).hexdigest()
