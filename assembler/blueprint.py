@@ -52,9 +52,10 @@ def make_blueprint(
     strays = {path for path in wheel.binaries if library_stem(_base(path)) in unselected}
     removed = frozenset([*copies, *strays, *added_before])
     own = {path: each.binary for path, each in wheel.binaries.items() if path not in removed}
+    own_names = set(map(_base, own))
     libraries = vendored_libraries(
         sdk,
-        needed=[name for binary in own.values() for name in binary.needed],
+        needed=[name for each in own.values() for name in each.needed if name not in own_names],
         present=[
             copy.library
             for path, copy in copies.items()
@@ -62,6 +63,12 @@ def make_blueprint(
         ],
     )
     shipped = {name for vendored in libraries for name in vendored.names}
+    beside = {name for name in own_names if f"{library_dir}/{name}" in own}
+    if clashes := sorted(shipped & beside):
+        raise XpusdkError(
+            f"the wheel has a {library_dir}/{clashes[0]} of its own, and needs the SDK's too",
+            hint="leave its own out of the build, or choose another `library-dir`",
+        )
     to_link = [install_path(member) for member in link]
     for path in to_link:
         if path not in own:
@@ -82,7 +89,7 @@ def make_blueprint(
         dlopens = bool(only_dlopened - {name}) and any(
             symbol.name == b"dlopen" for symbol in binary.symbols.imports
         )
-        patch = plan_patch(path, binary, library_dir, shipped, dlopens_there=dlopens)
+        patch = plan_patch(path, binary, library_dir, shipped | beside, dlopens_there=dlopens)
         binaries[path] = Placed(binary, kept, library, patch)
         for alias in forwarders:
             data = forwarder(alias, name, binary.target, binary.defined_versions)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from xpusdk.assembler.vendoring import library_named
+from xpusdk.assembler.vendoring import identity, library_named, vendored_libraries
 from xpusdk.assembler.wheel import Wheel
 from xpusdk.elf.binary import code_hash, library_stem
 from xpusdk.files import fingerprint_of
@@ -19,7 +19,24 @@ class Copy(NamedTuple):
 
 
 def find_copies(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
-    """By install path. A copy is known by its name or SONAME, in any version."""
+    """By install path.
+
+    SDKs bundle common libraries, and wheels have their own. So other code under a name that the
+    lockfile has no use for is the wheel's own, unless it lies unused beside another SDK.
+    """
+    alike = _namesakes(wheel, sdk)
+    declared = {identity(each.library) for each in vendored_libraries(sdk)}
+    other = {path for path, copy in alike.items() if copy.code == "other"}
+    own = {path for path in other if identity(alike[path].library) not in declared}
+    if other - own:
+        rest = (each.binary for path, each in wheel.binaries.items() if path not in alike)
+        needed = {name for binary in rest for name in binary.needed}
+        own = {path for path in own if path.rpartition("/")[2] in needed}
+    return {path: copy for path, copy in alike.items() if path not in own}
+
+
+def _namesakes(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
+    """The binaries that have the name or SONAME of an SDK library, in any version."""
     copies = {}
     for path, (file, binary) in wheel.binaries.items():
         names = [path.rpartition("/")[2], *filter(None, [binary.soname])]

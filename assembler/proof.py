@@ -28,6 +28,7 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
     """`files` are all the binaries by install path; those in `vendored` are the SDK's."""
     arch = sdk.plan.arch
     stems = {library_stem(name) for name in (*sdk.libraries, *sdk.plan.unselected_libraries)}
+    stems -= {library_stem(path.rpartition("/")[2]) for path in files if path not in vendored}
 
     def is_sdks(name: str) -> bool:
         return library_stem(name.rpartition("/")[2]) in stems

@@ -254,3 +254,27 @@ def test_the_output_suits_every_installer(xre4):
     for folder in ("by-uv", "by-installer", "by-wheel"):
         site = next(Path(folder).absolute().rglob("paddle")).parent
         assert call_all_four(site) == [LOADED_LINE]
+
+
+def test_the_wheels_own_library_is_not_taken_for_one_that_the_sdk_also_bundles():
+    sdk = {"liba.so": shared_library("int a;"), "libproto.so": shared_library("int theirs = 1;")}
+    pinned_sdk(sdk, 'link = ["liba.so"]')
+    ours = shared_library("int ours = 2;")
+    needs = {"liba.so": sdk["liba.so"], "libproto.so": ours}
+    files = {"paddle/libs/libproto.so": ours, KERNELS: shared_library("int x;", needs=needs)}
+    cli("check", assemble(make_wheel(files)))
+    files["paddle/libs/liba.so"] = shared_library("int old = 3;")
+    result = contents(assemble(make_wheel(files), "--replace-sdk"))
+    assert (result["paddle/libs/libproto.so"], result["paddle/libs/liba.so"]) == (
+        ours,
+        sdk["liba.so"],
+    )
+
+
+def test_a_vendors_library_finds_what_the_wheel_brings_for_it():
+    helper = shared_library("int h(void) { return 9; }")
+    vendors = shared_library("int h(); int a(void) { return h(); }", needs={"libh.so": helper})
+    pinned_sdk({"liba.so": vendors}, 'link = ["liba.so"]')
+    site = unpacked(assemble(make_wheel({"paddle/libs/libh.so": helper})))
+    code = f"import ctypes; print(ctypes.CDLL('{site}/paddle/libs/liba.so').a())"
+    assert python(code, site=site).stdout == "9\n"

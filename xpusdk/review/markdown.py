@@ -39,9 +39,13 @@ def _blocks(review: Review, important: int, other: int) -> list[str]:
 
 
 def _item(item: Item, limit: int) -> str:
-    statement = f"{item.subject}: {item.summary}" if item.subject else item.summary
+    # Anything more could be taken for markup, a link or a mention.
+    summary = (
+        item.summary if re.fullmatch("[a-z0-9][a-z0-9 ,]*", item.summary) else _code(item.summary)
+    )
+    statement = f"{_code(item.subject)}: {summary}" if item.subject else summary
     scope = f" ({', '.join(map(_code, item.distros))})" if item.distros else ""
-    head = f"- {_code(statement)}{scope}"
+    head = f"- {statement}{scope}"
     if not item.length:
         return head
     if not (shown := list(map(_one_line, item.lines(limit)))):
