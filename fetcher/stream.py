@@ -7,6 +7,7 @@ import io
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ class ArchiveStream(io.RawIOBase):
         self._arrival = arrival
         self._file = path.open("rb", buffering=0)
         self._digest = hashlib.sha256()
+        # The reader is the thread that inflates, which is the slowest step already.
+        self._hasher = ThreadPoolExecutor(1)
+        self._hashing = self._hasher.submit(self._digest.update, b"")
         # The decompressing thread may be in mid-read when the unpacking one gives up.
         self._reading = threading.Lock()
         self.size = 0
@@ -37,7 +41,8 @@ class ArchiveStream(io.RawIOBase):
         with self._reading:
             view = memoryview(buffer)
             count = self._file.readinto(view[: self._arrival(self.size + len(view)) - self.size])
-            self._digest.update(view[:count])
+            self._hashing.result()
+            self._hashing = self._hasher.submit(self._digest.update, bytes(view[:count]))
             self.size += count
             return count
 
@@ -47,10 +52,12 @@ class ArchiveStream(io.RawIOBase):
         while self.readinto(buffer):
             pass
         with self._reading:
+            self._hashing.result()
             return self._digest.hexdigest()
 
     def close(self) -> None:
         self._file.close()
+        self._hasher.shutdown(wait=False)
         super().close()
 
 
