@@ -76,11 +76,12 @@ def raise_together(what: str, problems: Sequence[XpusdkError]) -> None:
 
 
 @contextmanager
-def explained_os_errors() -> Iterator[None]:
+def explained_os_errors(place: os.PathLike[str] | None = None) -> Iterator[None]:
+    """`place` is named where the error names no file, as when a write finds the disk full."""
     try:
         yield
     except OSError as error:
-        path = error.filename2 or error.filename
+        path = error.filename2 or error.filename or place
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         raise XpusdkError(
             error.strerror or str(error),

@@ -94,7 +94,8 @@ def test_running_out_of_room_leaves_the_old_tree(warm):
     if warm:
         cli("fetch", "--out", "other")
     limit = (resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-    assert "File too large" in fails("fetch", preexec_fn=lambda: resource.setrlimit(*limit))
+    message = fails("fetch", preexec_fn=lambda: resource.setrlimit(*limit))
+    assert f"File too large\n  where     {Path.cwd() / ('xpu' if warm else 'store')}" in message
     assert snapshot("xpu") == before
     cli("fetch")
     assert Path("xpu/include/a.h").stat().st_size == 3 << 20

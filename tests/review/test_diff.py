@@ -9,7 +9,7 @@ from standin.archive import Link
 from standin.compiler import shared_library
 from standin.mirror import build_mirror
 from standin.sources import FC_FUSION_BFLOAT16
-from support.commands import as_json, cli, commit_lockfile, fails, git, replace_in
+from support.commands import as_json, cli, commit_lockfile, fails, git, replace_in, run
 from support.other_sdk import pinned_sdk
 from support.paddle import KERNELS, built_wheel, fetched, kernels
 from support.wheels import assemble, make_wheel
@@ -154,3 +154,14 @@ def test_without_the_old_archive_the_lockfiles_speak_and_say_so(old):
     assert "xhpc: 20231208 -> 20231215" in report
     assert "libxpu_blas" not in report
     assert "cannot be shown to be safe" in fails("diff", old, "--against", make_wheel())
+
+
+def test_old_contents_are_seen_through_a_renamed_top_folder(xre5):
+    for archive in list(Path("mirror").rglob("xre-*.tar.gz")):
+        name = archive.name.removesuffix("5.0.21.19.tar.gz")
+        run("tar", "xf", archive)
+        Path(f"{name}5.0.21.19").rename(f"{name}6")
+        archive.parent.with_name("6").mkdir(exist_ok=True)
+        run("tar", "czf", archive.parent.with_name("6") / f"{name}6.tar.gz", f"{name}6")
+    first = xpusdk.bump({"xre": "6"}).review.findings[0]
+    assert (first.kind, first.distros) == ("contents-unchanged", ("ubuntu", "bdcentos"))

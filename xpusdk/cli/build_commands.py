@@ -30,7 +30,10 @@ _out = click.option("--out", type=PATH, metavar="DIR", help="Default: xpu/ besid
 @_out
 @shared(*SELECTION, "override")
 def fetch(settings: Settings, console: Console, out: Path | None) -> None:
-    """Build the SDK tree: include/, lib/, and files for CMake and pkg-config."""
+    """Build the SDK tree.
+
+    It holds include/, lib/, and files for CMake and pkg-config.
+    """
     result = xpusdk.fetch(settings, out=out)
     console.finish(result, lambda: _fetch_lines(result))
 
@@ -43,7 +46,7 @@ def fetch(settings: Settings, console: Console, out: Path | None) -> None:
 @_out
 @shared(*SELECTION, "override")
 def run(settings: Settings, console: Console, command: tuple[str, ...], out: Path | None) -> None:
-    """Run a command with the SDK tree on its search paths, and exit as it does."""
+    """Run a command with the SDK tree on its search paths."""
     environment = xpusdk.environment(settings, out=out)
     console.close()
     with explained_os_errors():
@@ -103,7 +106,7 @@ def wheel(
 @click.argument("wheels", nargs=-1, required=True, type=PATH, metavar="WHEEL...")
 @shared(*SELECTION)
 def check(settings: Settings, console: Console, wheels: tuple[Path, ...]) -> None:
-    """Prove that wheels are whole, will load, and hold the pinned SDK."""
+    """Prove that wheels are whole, load, and hold the pinned SDK."""
     result = xpusdk.check(wheels, settings)
     console.finish(result, lambda: _check_lines(result))
 

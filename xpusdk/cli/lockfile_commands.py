@@ -74,7 +74,7 @@ def lock(
 def bump(
     settings: Settings, console: Console, versions: tuple[str, ...], dry_run: bool, markdown: bool
 ) -> None:
-    """Move components to new versions, pin them, and review the change."""
+    """Pin new versions of components, and review the change."""
     _require_one_format(console, markdown)
     result = xpusdk.bump(assignments(versions, "COMPONENT=VERSION"), settings, dry_run=dry_run)
     outcome = f"{short(result.lockfile)} is {'updated' if result.written else 'untouched'}"

@@ -29,7 +29,7 @@ def cli() -> None:
 @cli.command(epilog='Example: eval "$(xpusdk completion bash)"')
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
-    """Print the script that makes a shell complete xpusdk's commands."""
+    """Print a shell's completion script."""
     from click.shell_completion import shell_complete
 
     shell_complete(cli, {}, "xpusdk", "_XPUSDK_COMPLETE", f"{shell}_source")

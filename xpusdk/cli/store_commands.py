@@ -32,7 +32,7 @@ def mirror(settings: Settings, console: Console, folder: Path) -> None:
 
 @click.group(epilog="Example: xpusdk store gc --dry-run")
 def store() -> None:
-    """Look after the store of archives and what is derived from them."""
+    """Look after the store of downloaded archives."""
 
 
 @store.command(epilog='Example: du -sh "$(xpusdk store path)"')
@@ -54,7 +54,7 @@ def list_items(settings: Settings, console: Console) -> None:
 @store.command(epilog="Example: xpusdk store verify")
 @shared()
 def verify(settings: Settings, console: Console) -> None:
-    """Hash every archive and unpacked tree, and fail if any is damaged."""
+    """Hash every archive and tree, and fail if any is damaged."""
     result = xpusdk.verify_store(settings)
     console.finish(result, lambda: [f"verified {len(result.items)} entries, {_total(result)}"])
 
@@ -78,9 +78,15 @@ def gc(
 
 
 def _item_lines(result: StoreResult) -> Iterator[str]:
+    unnamed: dict[str, list[int]] = {}
     for item in result.items:
-        name = f"{item.path.name[:12]}  {item.url or ''}".rstrip()
-        yield f"{item.kind:<8} {size(item.size):>9}  {name}"
+        if item.kind in ("archive", "tree"):
+            name = f"{item.path.name[:12]}  {item.url or ''}".rstrip()
+            yield f"{item.kind:<8} {size(item.size):>9}  {name}"
+        else:
+            unnamed.setdefault(item.kind, []).append(item.size)
+    for kind, sizes in unnamed.items():
+        yield f"{kind:<8} {size(sum(sizes)):>9}  {len(sizes)} in all"
 
 
 def _total(result: StoreResult) -> str:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.supplier import Supplier
-from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import Archive, Plan
+from xpusdk.lockfile.model import Lockfile, Pin
+from xpusdk.lockfile.plan import Plan
+from xpusdk.review.archives import archive_changes
 from xpusdk.review.findings import Observation, Review, grouped
 from xpusdk.review.headers import file_changes
 from xpusdk.review.libraries import library_changes
 from xpusdk.review.lockfiles import lockfile_changes
 from xpusdk.review.pairing import telling_pairs
 from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.steps import run_steps
 from xpusdk.sdk.tree import Tree
 
 
@@ -26,37 +28,34 @@ class Pair(NamedTuple):
 
 
 def resolve_pairs(supplier: Supplier, plans: Sequence[tuple[Plan, Plan]]) -> list[Pair]:
-    archives = {
-        a.pin: a for pair in plans for plan in pair for a in plan.archives.values() if a.pin
-    }
-    had = {
-        archive.pin: result
-        for archive, result in supplier.each(supplier.contents, archives.values())
-    }
+    archives = (archive for both in plans for plan in both for archive in plan.archives.values())
+    distinct = {archive.pin: archive for archive in archives if archive.pin}.values()
+    fetched = {each.pin: result for each, result in supplier.each(supplier.contents, distinct)}
+    return [_pair(old, new, fetched) for old, new in plans]
 
-    def contents(archive: Archive, plan: Plan) -> Tree | str:
-        result = had.get(archive.pin)
-        if not isinstance(result, Tree):
-            return result.what if result else f"{archive.label} has no pin"
-        try:
-            ResolvedSdk(plan, {archive.component: result})
-        except XpusdkError as misfit:
-            return (misfit.problems or [misfit])[0].what
-        return result
 
-    pairs = []
-    for both in plans:
-        sides = [{n: contents(a, plan) for n, a in plan.archives.items()} for plan in both]
-        gaps = {n: found for side in sides for n, found in side.items() if isinstance(found, str)}
-        old, new = (
-            ResolvedSdk(
-                plan, {n: t for n, t in side.items() if isinstance(t, Tree) and n not in gaps}
-            )
-            for plan, side in zip(both, sides, strict=True)
-        )
-        reasons = (f"{reason}, so only the lockfiles speak for {n}" for n, reason in gaps.items())
-        pairs.append(Pair(old, new, tuple(reasons)))
-    return pairs
+def _pair(old: Plan, new: Plan, fetched: Mapping[Pin | None, Tree | XpusdkError]) -> Pair:
+    gaps: dict[str, str] = {}
+
+    def usable(plan: Plan) -> dict[str, Tree]:
+        trees = {}
+        for name, archive in plan.archives.items():
+            result = fetched.get(archive.pin) or XpusdkError(f"{archive.label} has no pin")
+            try:
+                if isinstance(result, XpusdkError):
+                    raise result
+                run_steps(plan.steps, plan.archives, {name: result})
+                trees[name] = result
+            except XpusdkError as error:
+                reason = error.what if error is result else (error.problems or [error])[0].what
+                gaps[name] = f"{reason}, so only the lockfiles speak for {name}"
+        return trees
+
+    before, after = usable(old), usable(new)
+    for name in gaps:
+        before.pop(name, None)
+        after.pop(name, None)
+    return Pair(ResolvedSdk(old, before), ResolvedSdk(new, after), tuple(gaps.values()))
 
 
 def changed_pairs(
@@ -90,5 +89,6 @@ def _has_pinned_change(old: Plan, new: Plan) -> bool:
 
 def _content_changes(pairs: Iterable[Pair]) -> Iterator[tuple[str, Observation]]:
     for old, new, _ in pairs:
-        for observation in (*library_changes(old, new), *file_changes(old, new)):
-            yield new.plan.selection.distro, observation
+        for compare in (archive_changes, library_changes, file_changes):
+            for observation in compare(old, new):
+                yield new.plan.selection.distro, observation

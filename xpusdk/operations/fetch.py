@@ -78,7 +78,8 @@ def _update(tree: Path, plan: Plan, settings: Settings) -> tuple[int, int, list[
             for library in sdk.libraries.values()
             if (arch := library.binary.target.arch) != plan.arch
         }
-        changes = update_tree(tree, sdk, warnings := sorted(foreign))
+        with explained_os_errors(tree):
+            changes = update_tree(tree, sdk, warnings := sorted(foreign))
     for note in sdk.notes:
         settings.report(Note(note))
     if changes.tampered:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from xpusdk.errors import XpusdkError, raise_together
+from xpusdk.errors import XpusdkError, explained_os_errors, raise_together
 from xpusdk.fetcher.store import open_store
 from xpusdk.fetcher.supplier import Network, Supplier, pin_of
 from xpusdk.lockfile.plan import Plan
@@ -29,6 +29,7 @@ def open_supplier(settings: Settings) -> Iterator[Supplier]:
         retries=int(number_variable("XPUSDK_HTTP_RETRIES", 5)),
     )
     with (
+        explained_os_errors(store_location(settings)),
         open_store(store_location(settings), settings.report) as store,
         closing(Supplier(store, network, settings.report)) as supplier,
     ):

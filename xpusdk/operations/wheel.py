@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.assembler import sbom
-from xpusdk.assembler.assemble import Assembly, Options, assemble
-from xpusdk.assembler.packer import DamagedSourceError, Packer
-from xpusdk.assembler.provenance import OtherSdkError
-from xpusdk.assembler.wheel_reader import parse_name, read_wheel
+from xpusdk.assembler.assemble import Assembly, Options
+from xpusdk.assembler.wheel_reader import parse_name
 from xpusdk.assembler.zip_writer import write_zip
 from xpusdk.errors import XpusdkError, explained_os_errors
-from xpusdk.events import Note, Report, ignore
-from xpusdk.fetcher.supplier import Supplier
+from xpusdk.events import Note, Report
 from xpusdk.files import replacing
-from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan
+from xpusdk.operations.assembling import Assembler
 from xpusdk.operations.fetch import environment_for
-from xpusdk.operations.matching import hint_for_other_sdk
 from xpusdk.operations.project import open_project, selected_plan, wheel_layout
 from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings, is_offline, number_variable
 from xpusdk.operations.source_build import build_wheel
-from xpusdk.operations.supply import open_supplier, resolve
-from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.operations.supply import open_supplier
 
 
 @dataclass(frozen=True)
@@ -76,55 +70,29 @@ def wheel(
     results: dict[Path, AssembledWheel] = {}
     with open_supplier(settings) as supplier, ExitStack() as publishing:
         store, report = supplier.store, settings.report
-        assembler = _Assembler(project.lockfile, plan, supplier, Options(link, plat, replace_sdk))
+        assembler = Assembler(project.lockfile, plan, supplier, Options(link, plat, replace_sdk))
         for source in sources:
             built = source
             if source in folders:
                 built = build_wheel(
                     source, store.new_folder(), environment, report, isolated=isolated
                 )
-            assembly = assembler.run(built, report)
+            try:
+                assembly = assembler.run(built, report)
+            except XpusdkError as error:
+                # A project's own wheel is temporary, so its path would help no one.
+                error.where = str(source) if error.where == str(built) else error.where
+                raise
             target = Path(wheel_dir) / str(assembly.name)
             _require_free(target, sources, results, plan)
             target.parent.mkdir(parents=True, exist_ok=True)
             draft = publishing.enter_context(replacing(target))
-            write_zip(draft, assembly.members, timestamp)
+            with explained_os_errors(target):
+                write_zip(draft, assembly.members, timestamp)
             _report_caveats(assembly, plan, report)
             results[target] = _described(source, target, draft.stat().st_size, assembly)
     features = tuple(sorted(plan.selection.features))
     return WheelResult(plan.selection.distro, features, plan.version_fields, (*results.values(),))
-
-
-class _Assembler:
-    """Holds what the wheels of one call share: the SDK's symbols and its packed libraries."""
-
-    def __init__(
-        self, lockfile: Lockfile, plan: Plan, supplier: Supplier, options: Options
-    ) -> None:
-        self._lockfile = lockfile
-        self._supplier = supplier
-        self._options = options
-        self._sdk: ResolvedSdk = resolve(supplier, plan)
-        self._packer = Packer(supplier.store.cache, supplier.store.new_folder())
-
-    def run(self, path: Path, report: Report) -> Assembly:
-        store, plan, layout = self._supplier.store, self._sdk.plan, wheel_layout(self._lockfile)
-        scratch = store.new_folder()
-        try:
-            built = read_wheel(path, scratch)
-            return assemble(built, self._sdk, layout, self._options, self._packer, report)
-        except OtherSdkError as error:
-            error.hint = hint_for_other_sdk(built, self._lockfile, plan, store)
-            raise
-        except DamagedSourceError as error:
-            report(Note(f"{error.what}; unpacking it again", "warning"))
-            for archive in plan.archives.values():
-                if archive.pin:
-                    store.tree(archive.pin.sha256, rehash=True)
-            self._sdk = resolve(self._supplier, plan)
-            return assemble(built, self._sdk, layout, self._options, self._packer, ignore)
-        finally:
-            shutil.rmtree(scratch)
 
 
 def _require_free(

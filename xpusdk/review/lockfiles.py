@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Iterator
 from urllib.parse import urlsplit
 
-from xpusdk.lockfile.model import Lockfile
+from xpusdk.lockfile.model import Lockfile, Pin
 from xpusdk.lockfile.plan import Archive, archives_by_url
 from xpusdk.review.findings import Observation, counted
 from xpusdk.review.pairing import archive_pairs, plan_pairs
@@ -28,6 +28,11 @@ def lockfile_changes(
             yield distro, observation
 
 
+def unchanged_contents(old: Archive, new: Archive) -> Observation:
+    summary = f"{new.version} has the very contents of {old.version}"
+    return Observation("contents-unchanged", new.component, summary)
+
+
 def _in_distro(
     old: Lockfile, new: Lockfile, distro: str, known_hosts: Collection[str]
 ) -> Iterator[Observation]:
@@ -41,20 +46,21 @@ def _in_distro(
     paired = {after.url for _, after in pairs}
     for url, archive in archives_by_url(new, [distro]).items():
         if archive.pin and url in old.pins and archive.pin != old.pins[url]:
-            was, now = old.pins[url], archive.pin
-            contents = "the same" if was.tree == now.tree else "different"
-            facts = (
-                url,
-                *(f"{s} sha256 {p.sha256}, {p.size:,} bytes" for s, p in (("-", was), ("+", now))),
-            )
-            summary = f"has a new pin for the same URL, with {contents} contents"
-            yield Observation("bytes-changed", archive.component, summary, facts)
+            yield _new_bytes(archive, old.pins[url], archive.pin)
         if url not in paired and _host(url) not in known_hosts:
             yield Observation(
                 "host-changed", archive.component, f"comes from {_host(url)}, a new host"
             )
     if distro in old.distros:
         yield from _in_version_fields(old, new, distro)
+
+
+def _new_bytes(archive: Archive, old: Pin, new: Pin) -> Observation:
+    contents = "the same" if old.tree == new.tree else "different"
+    summary = f"has a new pin for the same URL, with {contents} contents"
+    before, after = (f"sha256 {pin.sha256}, {pin.size:,} bytes" for pin in (old, new))
+    details = (f" {archive.url}", f"-{before}", f"+{after}")
+    return Observation("bytes-changed", archive.component, summary, details)
 
 
 def _in_archive(old: Archive, new: Archive) -> Iterator[Observation]:
@@ -67,8 +73,7 @@ def _in_archive(old: Archive, new: Archive) -> Iterator[Observation]:
         yield Observation("pins-added", name, f"is newly pinned at {new.version}")
     elif old.pin and new.pin:
         if old.version != new.version and old.pin.tree == new.pin.tree:
-            summary = f"{new.version} has the very contents of {old.version}"
-            yield Observation("contents-unchanged", name, summary)
+            yield unchanged_contents(old, new)
         if old.pin.size != new.pin.size:
             summary = f"{old.pin.size:,} -> {counted(new.pin.size, 'byte')}"
             yield Observation("sizes", new.file_name, summary)

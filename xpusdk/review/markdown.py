@@ -14,6 +14,8 @@ _LONGEST_LINE = 400
 # Lines of detail for each breaking and each other item, tried in turn until it fits.
 _DETAIL_STEPS = ((200, 40), (200, 10), (100, 0), (30, 0), (10, 0), (3, 0), (0, 0))
 _ROOM_FOR_THE_CUT = 200
+# An important item this short is shown open.
+_UNFOLDED_LINES = 3
 
 
 def as_markdown(review: Review) -> str:
@@ -33,12 +35,12 @@ def _blocks(review: Review, important: int, other: int) -> list[str]:
     if review.against:
         blocks.append(f"Against {_code(review.against)}.")
     for heading, items in sections(review).items():
-        limit = other if heading == "Other changes" else important
-        blocks += [f"### {heading}", *(_item(item, limit) for item in items)]
+        limit, unfolded = (other, 0) if heading == "Other changes" else (important, _UNFOLDED_LINES)
+        blocks += [f"### {heading}", *(_item(item, limit, unfolded) for item in items)]
     return blocks
 
 
-def _item(item: Item, limit: int) -> str:
+def _item(item: Item, limit: int, unfolded: int) -> str:
     # Anything more could be taken for markup, a link or a mention.
     summary = (
         item.summary if re.fullmatch("[a-z0-9][a-z0-9 ,]*", item.summary) else _code(item.summary)
@@ -54,7 +56,8 @@ def _item(item: Item, limit: int) -> str:
     if len(shown) < item.length:
         label = f"the first {len(shown)} of {label}; the rest is cut"
     fence = _ticks("\n".join(shown), 3)
-    body = [f"<details><summary>{label}</summary>", "", fence + ("diff" if item.is_diff else "")]
+    tag = "<details open>" if item.length <= unfolded else "<details>"
+    body = [f"{tag}<summary>{label}</summary>", "", fence + ("diff" if item.is_diff else "")]
     body += [*shown, fence, "", "</details>"]
     return "\n".join([head, *(f"  {line}".rstrip() for line in body)])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Archive, Plan, Selection, make_plan, select, selections
@@ -49,6 +50,4 @@ def _inputs(plan: Plan) -> set[object]:
         (each.component, each.pin or each.url, each.root) for each in plan.archives.values()
     )
     # A step's place counts, since a later one wins.
-    return {*archives, *plan.steps, *zip(plan.steps, plan.steps[1:], strict=False)} | {
-        plan.library_dirs
-    }
+    return {*archives, *plan.steps, *pairwise(plan.steps), plan.library_dirs}

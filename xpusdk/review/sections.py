@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xpusdk.review.findings import Review, counted
+from xpusdk.review.findings import Break, Review, counted
 
 _HEADINGS = {"alarm": "Alarms", "breaking": "Breaking changes", "change": "Other changes"}
 _DIFFS = ("file-changed", "recipe-changed", "bytes-changed")
@@ -24,14 +24,7 @@ class Item(NamedTuple):
 def sections(review: Review) -> dict[str, list[Item]]:
     found = {
         "Broken in the wheel": [
-            Item(
-                each.file,
-                f"needs {counted(each.length, 'removed name')}",
-                (),
-                each.length,
-                each.lines,
-            )
-            for each in review.breaks
+            Item(each.file, _losses(each), (), each.length, each.lines) for each in review.breaks
         ],
         "Not compared": [Item("", gap) for gap in review.gaps],
     }
@@ -49,3 +42,10 @@ def sections(review: Review) -> dict[str, list[Item]]:
             if each.level == level
         ]
     return {heading: items for heading, items in found.items() if items}
+
+
+def _losses(broken: Break) -> str:
+    libraries = counted(len(broken.libraries), "removed library", "removed libraries")
+    symbols = counted(len(broken.symbols), "removed symbol")
+    parts = [libraries] * bool(broken.libraries) + [symbols] * bool(broken.symbols)
+    return f"uses {' and '.join(parts)}"
