@@ -14,6 +14,7 @@ import pytest
 import xpusdk
 from support.archives import entry, link, noise, pin, sdk_archive, snapshot, tar
 from support.commands import cli, fails, run
+from support.server import scripted_server
 
 # Dies with no clean-up just before its Nth change to the file system.
 DOOMED_FETCH = """
@@ -79,9 +80,10 @@ def test_a_download_that_is_stopped_is_resumed(server, number):
         process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == (130 if number == signal.SIGINT else -number)
-    server.answer = lambda request: request.serve(data)
-    cli("fetch", "--mirror", server.url)
-    assert server.sent == len(data)
+    with scripted_server() as other:
+        other.answer = lambda request: request.serve(data)
+        cli("fetch", "--mirror", other.url)
+    assert other.sent == len(data) - (1 << 20)
 
 
 @pytest.mark.parametrize("warm", [False, True], ids=["in the store", "in the tree"])

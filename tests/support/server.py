@@ -10,8 +10,9 @@ class Request(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        self.server.requests.append((self.path, self.headers))
-        self.number = len(self.server.requests)
+        with self.server.counting:
+            self.server.requests.append((self.path, self.headers))
+            self.number = len(self.server.requests)
         with suppress(ConnectionError):
             self.server.answer(self)
 
@@ -24,7 +25,7 @@ class Request(BaseHTTPRequestHandler):
             self.send_header("Content-Length", len(body))
         self.end_headers()
         self.close_connection = not announce or (cut is not None and cut < len(body))
-        self.server.sent += len(body[:cut])
+        self.server.sizes.append(len(body[:cut]))
         self.wfile.write(body[:cut])
 
     def serve(self, data, headers=None, *, shift=0, **options):
@@ -44,6 +45,11 @@ class Request(BaseHTTPRequestHandler):
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
+    counting = threading.Lock()
+
+    @property
+    def sent(self):
+        return sum(self.sizes)
 
     def handle_error(self, request, address):
         pass
@@ -53,7 +59,7 @@ class Server(ThreadingHTTPServer):
 def scripted_server():
     """Set `answer` to a function of the request."""
     with Server(("127.0.0.1", 0), Request) as server:
-        server.requests, server.sent = [], 0
+        server.requests, server.sizes = [], []
         server.url = f"http://127.0.0.1:{server.server_address[1]}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
