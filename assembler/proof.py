@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xpusdk.assembler.policy import is_system
@@ -57,9 +57,7 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
         if binary.wants_executable_stack and (path in vendored or path in users):
             text = f"{path} wants an executable stack, so glibc 2.41 and later will not dlopen it"
             findings.append(Note(text, "warning"))
-    for name, (first, *others) in unfound.items():
-        needers = f"{first} and {len(others)} more" if others else first
-        findings.append(Note(f"{name} is not found in the wheel, and is needed by {needers}"))
+    findings += [_unfound_by_own(name, needers, native) for name, needers in unfound.items()]
     findings += _bundled_host_libraries(files, sdk)
     findings += SymbolProof(native, loads, vendored, users, sdk).findings()
     return Verdict(
@@ -70,10 +68,22 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
     )
 
 
+def _named(name: str, files: Iterable[str]) -> str | None:
+    return next((path for path in files if path.rpartition("/")[2] == name), None)
+
+
+def _unfound_by_own(name: str, needers: Sequence[str], files: Iterable[str]) -> Note:
+    first, *others = needers
+    who = f"{first} and {len(others)} more" if others else first
+    if held := _named(name, files):
+        return Note(f"{held} must be loaded first: it is not on the search path of {who}")
+    return Note(f"{name} is not in the wheel, and is needed by {who}")
+
+
 def _unfound(path: str, name: str, files: Mapping[str, Binary], sdk: ResolvedSdk) -> XpusdkError:
-    if held := [other for other in files if other.rpartition("/")[2] == name]:
+    if held := _named(name, files):
         return XpusdkError(
-            f"{path} needs {name}, and its search path does not lead to {held[0]}",
+            f"{path} needs {name}, and its search path does not lead to {held}",
             found=":".join(files[path].search_path) or "no search path",
             hint="`xpusdk wheel` gives it one",
         )

@@ -71,6 +71,16 @@ def test_a_binary_that_needs_another_soname_fails(xre4):
     assert "from xre 20231203 for ubuntu" in message
 
 
+def test_an_absent_library_is_told_from_one_that_is_out_of_reach(xre4):
+    held = stub("libomp.so")
+    math = shared_library("int x;", needs=held | stub("libgone.so"))
+    wheel = make_wheel({"paddle/libs/libmath.so": math, "paddle/libs/libomp.so": held["libomp.so"]})
+    notes = cli("wheel", wheel).stderr
+    assert "libgone.so is not in the wheel, and is needed by paddle/libs/libmath.so" in notes
+    assert "paddle/libs/libomp.so must be loaded first" in notes
+    assert "libomp.so is not in the wheel" not in notes
+
+
 def test_a_symbol_version_that_the_sdk_lacks_fails():
     def library(version):
         return shared_library(
