@@ -87,13 +87,15 @@ def _unfound(path: str, name: str, files: Mapping[str, Binary], sdk: ResolvedSdk
             found=":".join(files[path].search_path) or "no search path",
             hint="`xpusdk wheel` gives it one",
         )
+    what = f"{path} needs {name}, which is not in the wheel"
     owner = sdk.libraries.get(name) or sdk.libraries.get(library_stem(name))
+    expected = owner and f"from {sdk.plan.archives[owner.entry.component].label}"
+    if name in sdk.libraries:
+        return XpusdkError(what, expected=expected, hint="`xpusdk wheel` vendors it")
     return XpusdkError(
-        f"{path} needs {name}, which is not in the wheel",
-        expected=owner and f"from {sdk.plan.archives[owner.entry.component].label}",
-        found=f"the SDK's SONAME is {owner.binary.soname}"
-        if owner and name not in sdk.libraries
-        else None,
+        what,
+        expected=expected,
+        found=owner and f"the SDK's SONAME is {owner.binary.soname}",
         hint=f"if the host provides it, add to [[uses]]: host-libraries = [{json.dumps(name)}]",
     )
 

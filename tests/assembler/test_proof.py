@@ -71,6 +71,13 @@ def test_a_binary_that_needs_another_soname_fails(xre4):
     assert "from xre 20231203 for ubuntu" in message
 
 
+def test_check_does_not_advise_leaving_the_sdk_to_the_host(xre4):
+    message = fails("check", built_wheel())
+    assert "needs libxpuapi.so, which is not in the wheel" in message
+    assert "`xpusdk wheel` vendors it" in message
+    assert "host-libraries" not in message
+
+
 def test_an_absent_library_is_told_from_one_that_is_out_of_reach(xre4):
     held = stub("libomp.so")
     math = shared_library("int x;", needs=held | stub("libgone.so"))
