@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from xpusdk.assembler import sbom, version_module
 from xpusdk.assembler.blueprint import Blueprint, Placed, make_blueprint
+from xpusdk.assembler.copies import find_copies
 from xpusdk.assembler.deflate import deflate_bytes
 from xpusdk.assembler.member import Member
 from xpusdk.assembler.packer import Packer
@@ -51,13 +52,15 @@ def assemble(
     if wheel.faults:
         raise XpusdkError("the wheel is damaged", where=wheel.path, problems=wheel.faults)
     require_platform(wheel, sdk.plan)
-    if not options.replace_sdk and (signs := signs_of_another_sdk(wheel, sdk, layout)):
+    copies = find_copies(wheel, sdk)
+    if not options.replace_sdk and (signs := signs_of_another_sdk(wheel, copies, sdk, layout)):
         what = f"the wheel was built with another SDK than {sdk.plan.selection}"
         raise OtherSdkError(what, where=wheel.path, problems=signs)
     recorded = sbom.of_wheel(wheel)
     (scratch := packer.scratch_path()).mkdir()
+    added_before = recorded.files if recorded else ()
     blueprint = make_blueprint(
-        wheel, sdk, layout.library_dir, options.link, recorded.files if recorded else (), scratch
+        wheel, copies, sdk, layout.library_dir, options.link, added_before, scratch
     )
     verdict = _proven(wheel, blueprint, sdk, report)
     if options.plat:

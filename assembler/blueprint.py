@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from xpusdk.assembler.copies import Copy, find_copies
+from xpusdk.assembler.copies import Copy
 from xpusdk.assembler.linking import Patch, plan_patch
 from xpusdk.assembler.provenance import unselected_stems
 from xpusdk.assembler.vendoring import Vendored, vendored_libraries
@@ -41,13 +41,13 @@ class Blueprint(NamedTuple):
 
 def make_blueprint(
     wheel: Wheel,
+    copies: Mapping[str, Copy],
     sdk: ResolvedSdk,
     library_dir: str,
     link: Sequence[str],
     added_before: Collection[str],
     scratch: Path,
 ) -> Blueprint:
-    copies = find_copies(wheel, sdk)
     unselected = unselected_stems(sdk)
     strays = {path for path in wheel.binaries if library_stem(_base(path)) in unselected}
     removed = frozenset([*copies, *strays, *added_before])

@@ -52,7 +52,7 @@ def check_wheel(wheel: Wheel, sdk: ResolvedSdk, layout: WheelLayout) -> Verdict:
     verdict = prove({path: each.binary for path, each in wheel.binaries.items()}, copies, sdk)
     problems = [
         *wheel.faults,
-        *signs_of_another_sdk(wheel, sdk, layout),
+        *signs_of_another_sdk(wheel, copies, sdk, layout),
         *_absent(wheel, sdk, layout, copies),
         *_duplicates(copies),
         *_changed_since_recorded(wheel),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from xpusdk.assembler import sbom, version_module
-from xpusdk.assembler.copies import Copy, find_copies
+from xpusdk.assembler.copies import Copy
 from xpusdk.assembler.vendoring import vendored_libraries
 from xpusdk.assembler.wheel import Wheel
 from xpusdk.elf.binary import library_stem
@@ -19,8 +19,9 @@ class OtherSdkError(XpusdkError):
     """The caller, who knows the lockfile's other selections, adds the hint."""
 
 
-def signs_of_another_sdk(wheel: Wheel, sdk: ResolvedSdk, layout: WheelLayout) -> list[XpusdkError]:
-    copies = find_copies(wheel, sdk)
+def signs_of_another_sdk(
+    wheel: Wheel, copies: Mapping[str, Copy], sdk: ResolvedSdk, layout: WheelLayout
+) -> list[XpusdkError]:
     return [
         *_in_sbom(wheel, sdk),
         *_in_code(copies, sdk),

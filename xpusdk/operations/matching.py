@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xpusdk.assembler import sbom
+from xpusdk.assembler.copies import find_copies
 from xpusdk.assembler.provenance import signs_of_another_sdk
 from xpusdk.assembler.wheel import Wheel
 from xpusdk.errors import XpusdkError
@@ -45,7 +46,8 @@ def hint_for_other_sdk(wheel: Wheel, lockfile: Lockfile, selected: Plan, store: 
 
 def _matches(wheel: Wheel, lockfile: Lockfile, plan: Plan, contents: dict[str, Tree]) -> bool:
     try:
-        return not signs_of_another_sdk(wheel, ResolvedSdk(plan, contents), wheel_layout(lockfile))
+        sdk = ResolvedSdk(plan, contents)
+        return not signs_of_another_sdk(wheel, find_copies(wheel, sdk), sdk, wheel_layout(lockfile))
     except XpusdkError:
         return False
 
