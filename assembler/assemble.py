@@ -49,8 +49,7 @@ def assemble(
     packer: Packer,
     report: Report,
 ) -> Assembly:
-    if wheel.faults:
-        raise XpusdkError("the wheel is damaged", where=wheel.path, problems=wheel.faults)
+    wheel.require_whole()
     require_platform(wheel, sdk.plan)
     copies = find_copies(wheel, sdk)
     if not options.replace_sdk and (signs := signs_of_another_sdk(wheel, copies, sdk, layout)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler.copies import Copy
@@ -49,10 +50,10 @@ def make_blueprint(
     scratch: Path,
 ) -> Blueprint:
     unselected = unselected_stems(sdk)
-    strays = {path for path in wheel.binaries if library_stem(_base(path)) in unselected}
+    strays = {path for path in wheel.binaries if library_stem(basename(path)) in unselected}
     removed = frozenset([*copies, *strays, *added_before])
     own = {path: each.binary for path, each in wheel.binaries.items() if path not in removed}
-    own_names = set(map(_base, own))
+    own_names = set(map(basename, own))
     libraries = vendored_libraries(
         sdk,
         needed=[name for each in own.values() for name in each.needed if name not in own_names],
@@ -97,12 +98,8 @@ def make_blueprint(
     return Blueprint(dict(sorted(binaries.items())), removed)
 
 
-def _base(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
 def _missing_links(binary: Binary, sdk: ResolvedSdk, libraries: Sequence[Vendored]) -> list[str]:
-    needed = set(map(_base, binary.needed))
+    needed = set(map(basename, binary.needed))
     linked = {name for each in libraries if needed & set(each.names) for name in each.names}
     return [name for name in sdk.plan.usage.link if name not in linked]
 

@@ -67,7 +67,7 @@ def _absent(
 ) -> Iterator[XpusdkError]:
     for name in sdk.plan.usage.libraries:
         if (path := f"{layout.library_dir}/{name}") not in copies:
-            archive = sdk.plan.archives[sdk.libraries[name].entry.component]
+            archive = sdk.archive_of(sdk.libraries[name])
             yield XpusdkError(f"it lacks {path}", expected=f"from {archive.label}")
     found = version_module.fields_of(wheel, layout)
     for field, value in sdk.plan.version_fields.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from posixpath import basename
 from typing import Literal, NamedTuple
 
 from xpusdk.assembler.vendoring import identity, library_named, vendored_libraries
@@ -31,7 +32,7 @@ def find_copies(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
     if other - own:
         rest = (each.binary for path, each in wheel.binaries.items() if path not in alike)
         needed = {name for binary in rest for name in binary.needed}
-        own = {path for path in own if path.rpartition("/")[2] in needed}
+        own = {path for path in own if basename(path) in needed}
     return {path: copy for path, copy in alike.items() if path not in own}
 
 
@@ -39,7 +40,7 @@ def _namesakes(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
     """The binaries that have the name or SONAME of an SDK library, in any version."""
     copies = {}
     for path, (file, binary) in wheel.binaries.items():
-        names = [path.rpartition("/")[2], *filter(None, [binary.soname])]
+        names = [basename(path), *filter(None, [binary.soname])]
         if any(sdk.is_hosts(name) for name in names):
             continue
         named = (library_named(sdk, name) for name in (*names, *map(library_stem, names)))

@@ -9,6 +9,7 @@ from xpusdk.assembler.linking import Patch
 from xpusdk.assembler.tools import patchelf_path
 from xpusdk.elf.binary import Binary, read_binary
 from xpusdk.errors import XpusdkError
+from xpusdk.text import raw
 
 _LARGEST_PAGE = {"x86_64": 0x1000, "s390x": 0x1000, "riscv64": 0x1000}
 
@@ -30,7 +31,7 @@ def patch_file(source: str | Path, target: Path, binary: Binary, patch: Patch, l
     if any(argument.startswith("@") for argument in arguments):
         raise XpusdkError(f"{label} cannot be patched: patchelf takes a leading @ for a file")
     # As bytes, so that the locale has no say.
-    encoded = [argument.encode("utf-8", "surrogateescape") for argument in arguments]
+    encoded = map(raw, arguments)
     command: list[str | bytes | Path] = [patchelf_path(), *encoded, "--output", target, source]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler.policy import is_system
@@ -14,6 +15,7 @@ from xpusdk.elf.loader import load
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note
 from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.text import abridged
 
 
 class Verdict(NamedTuple):
@@ -28,10 +30,10 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
     """`files` are all the binaries by install path; those in `vendored` are the SDK's."""
     arch = sdk.plan.arch
     stems = {library_stem(name) for name in (*sdk.libraries, *sdk.plan.unselected_libraries)}
-    stems -= {library_stem(path.rpartition("/")[2]) for path in files if path not in vendored}
+    stems -= {library_stem(basename(path)) for path in files if path not in vendored}
 
     def is_sdks(name: str) -> bool:
-        return library_stem(name.rpartition("/")[2]) in stems
+        return library_stem(basename(name)) in stems
 
     findings: list[XpusdkError | Note] = []
     native = {path: binary for path, binary in files.items() if binary.target.arch == arch}
@@ -69,12 +71,11 @@ def prove(files: Mapping[str, Binary], vendored: Collection[str], sdk: ResolvedS
 
 
 def _named(name: str, files: Iterable[str]) -> str | None:
-    return next((path for path in files if path.rpartition("/")[2] == name), None)
+    return next((path for path in files if basename(path) == name), None)
 
 
 def _unfound_by_own(name: str, needers: Sequence[str], files: Iterable[str]) -> Note:
-    first, *others = needers
-    who = f"{first} and {len(others)} more" if others else first
+    who = abridged(needers, 1)
     if held := _named(name, files):
         return Note(f"{held} must be loaded first: it is not on the search path of {who}")
     return Note(f"{name} is not in the wheel, and is needed by {who}")
@@ -89,7 +90,7 @@ def _unfound(path: str, name: str, files: Mapping[str, Binary], sdk: ResolvedSdk
         )
     what = f"{path} needs {name}, which is not in the wheel"
     owner = sdk.libraries.get(name) or sdk.libraries.get(library_stem(name))
-    expected = owner and f"from {sdk.plan.archives[owner.entry.component].label}"
+    expected = owner and f"from {sdk.archive_of(owner).label}"
     if name in sdk.libraries:
         return XpusdkError(what, expected=expected, hint="`xpusdk wheel` vendors it")
     return XpusdkError(
@@ -102,7 +103,7 @@ def _unfound(path: str, name: str, files: Mapping[str, Binary], sdk: ResolvedSdk
 
 def _bundled_host_libraries(files: Mapping[str, Binary], sdk: ResolvedSdk) -> Iterator[XpusdkError]:
     for path in files:
-        if sdk.is_hosts(path.rpartition("/")[2]):
+        if sdk.is_hosts(basename(path)):
             yield XpusdkError(
                 f"the wheel holds {path}, which the lockfile leaves to the host",
                 hint="leave it out of the build, or out of `host-libraries`",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from posixpath import basename
 
 from xpusdk.assembler import sbom, version_module
 from xpusdk.assembler.copies import Copy
@@ -59,18 +60,18 @@ def _in_sbom(wheel: Wheel, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
 def _in_code(copies: Mapping[str, Copy], sdk: ResolvedSdk) -> Iterator[XpusdkError]:
     for path, copy in copies.items():
         if copy.code == "other":
-            archive = sdk.plan.archives[copy.library.entry.component]
+            archive = sdk.archive_of(copy.library)
             yield XpusdkError(f"{path} does not have the code of {archive.label}")
 
 
 def _in_features(wheel: Wheel, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
     unselected = unselected_stems(sdk)
     for path, (_, binary) in wheel.binaries.items():
-        if library_stem(path.rpartition("/")[2]) in unselected:
+        if library_stem(basename(path)) in unselected:
             yield XpusdkError(f"it holds {path}, which this selection does not use")
             continue
         for name in binary.needed:
-            if library_stem(name.rpartition("/")[2]) in unselected:
+            if library_stem(basename(name)) in unselected:
                 yield XpusdkError(f"{path} needs {name}, which this selection does not use")
 
 

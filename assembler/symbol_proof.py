@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from os.path import commonprefix
+from posixpath import basename
 
 from xpusdk.assembler.policy import is_loader, is_system
 from xpusdk.elf.binary import Binary, library_stem
@@ -18,7 +19,7 @@ from xpusdk.elf.symbols import Import
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.sdk.tree import from_raw, raw
+from xpusdk.text import abridged, from_raw, raw
 
 _IN_EVERY_PYTHON = re.compile(rb"_?Py[A-Z_]\w*|dl(m?open|v?sym|close|error|addr1?|info)")
 # A reference into one of these always has a version, so they can't explain a bare one.
@@ -58,15 +59,15 @@ class SymbolProof:
             yield from self._for_vendors(path)
 
     def _for_dlsym(self) -> Iterator[XpusdkError]:
-        by_name = {path.rpartition("/")[2]: path for path in self._vendored}
+        by_name = {basename(path): path for path in self._vendored}
         for name, symbols in self._sdk.plan.usage.dlopen:
             for symbol in symbols if name in by_name else ():
                 wanted = Import(raw(symbol), False, None, None)
                 if not self._definer(wanted, self._loads[by_name[name]].scope):
-                    component = self._sdk.libraries[name].entry.component
+                    archive = self._sdk.archive_of(self._sdk.libraries[name])
                     yield XpusdkError(
                         f"{by_name[name]} lacks {demangled(wanted.name)}, declared for dlsym",
-                        expected=f"in {self._sdk.plan.archives[component].label}",
+                        expected=f"in {archive.label}",
                         hint=f"if it is optional, take {json.dumps(symbol)} out of `dlopen`",
                     )
 
@@ -110,7 +111,7 @@ class SymbolProof:
             symbol
             for symbol in self._files[path].symbols.imports
             if not symbol.weak
-            and (symbol.library is None or symbol.library.rpartition("/")[2] in own.found)
+            and (symbol.library is None or basename(symbol.library) in own.found)
             and not _IN_EVERY_PYTHON.fullmatch(symbol.name)
             and not self._definer(symbol, own.scope[1:])
             and not self._is_hosts(symbol)
@@ -171,11 +172,11 @@ class SymbolProof:
 
     @cached_property
     def _sorted_exports(self) -> dict[str, list[bytes]]:
-        archives, declared = self._sdk.plan.archives, self._sdk.plan.usage.libraries
+        declared = self._sdk.plan.usage.libraries
         libraries = sorted(self._sdk.libraries.items(), key=lambda item: item[0] not in declared)
         distinct = {library.path: (name, library) for name, library in reversed(libraries)}
         return {
-            f"in {name} of {archives[library.entry.component].label}": sorted(
+            f"in {name} of {self._sdk.archive_of(library).label}": sorted(
                 library.binary.symbols.exports.names
             )
             for name, library in sorted(distinct.values(), key=lambda item: item[0] not in declared)
@@ -184,7 +185,5 @@ class SymbolProof:
 
 def _warning(path: str, symbols: Sequence[Import], explanation: str) -> Iterator[Note]:
     if symbols:
-        shown = ", ".join(demangled(symbol.name) for symbol in symbols[:_SHOWN_IN_A_WARNING])
-        more = len(symbols) - _SHOWN_IN_A_WARNING
-        rest = f" and {more:,} more" if more > 0 else ""
-        yield Note(f"{path} uses {shown}{rest}, {explanation}", "warning")
+        shown = abridged(symbols, _SHOWN_IN_A_WARNING, lambda symbol: demangled(symbol.name))
+        yield Note(f"{path} uses {shown}, {explanation}", "warning")

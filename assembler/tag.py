@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler.policy import Policy, is_loader, policies
@@ -73,7 +74,7 @@ def _outside_needs(
         folders = search_folders(path, binary)
         if not binary.search_path or binary.uses_rpath:
             for root, load in loads.items():
-                is_top = root.rpartition("/")[2] not in needed
+                is_top = basename(root) not in needed
                 if is_top and files[root].uses_rpath and path in load.scope:
                     folders += search_folders(root, files[root])
         for name in binary.needed:

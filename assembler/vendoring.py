@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler.policy import is_system
@@ -28,7 +29,7 @@ def identity(library: Library) -> str:
 
 def library_named(sdk: ResolvedSdk, name: str) -> Library | None:
     """The SDK's library that a NEEDED entry means, unless the host is to supply it."""
-    name = name.rpartition("/")[2]
+    name = basename(name)
     if name not in sdk.plan.usage.libraries and (
         sdk.is_hosts(name) or is_system(name, sdk.plan.arch)
     ):
@@ -58,7 +59,7 @@ def vendored_libraries(
         take(library)
     for name in pending:
         if found := library_named(sdk, name):
-            take(found).add(name.rpartition("/")[2])
+            take(found).add(basename(name))
     real_names = {name for name, _ in chosen.values()}
     return sorted(
         (
@@ -73,7 +74,7 @@ def _link_name(sdk: ResolvedSdk, library: Library) -> tuple[str, Library]:
     """A forwarder can't be linked, so the real file takes the name that linkers ask for."""
     key = identity(library)
     alike = {name: other for name, other in sdk.libraries.items() if identity(other) == key}
-    own = key.rpartition("/")[2]
+    own = basename(key)
     preferred = (*sdk.plan.usage.libraries, library_stem(own), own, *alike)
     name = next(name for name in preferred if name in alike)
     return name, alike[name]

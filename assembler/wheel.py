@@ -77,6 +77,10 @@ class Wheel:
         pairs = sorted(self.installed.items(), reverse=True)
         return {path.partition("/")[0]: name.removesuffix(path) for path, name in pairs}
 
+    def require_whole(self) -> None:
+        if self.faults:
+            raise XpusdkError("the wheel is damaged", where=self.path, problems=self.faults)
+
     def member_for(self, path: str) -> str:
         """A new file goes where its package is: purelib and platlib may be different folders."""
         return self.installed.get(path) or self._prefixes.get(path.partition("/")[0], "") + path

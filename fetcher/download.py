@@ -68,11 +68,8 @@ class Download:
                     self._released.notify_all()
 
     def _help(self) -> None:
-        try:
-            with suppress(SourceError, CancelledError):
-                self.run(lead=False)
-        except Exception as error:
-            self._spool.fail(error)
+        with suppress(SourceError, CancelledError):
+            self.run(lead=False)
 
     def _claim(self, *, wait: bool) -> int | None:
         """The lowest free block, so that unpacking can follow close behind."""
@@ -135,7 +132,7 @@ class Download:
         if not self._helpers_called:
             self._helpers_called = True
             for _ in range(min(CONNECTIONS - 1, (self._spool.total or 0) // BLOCK)):
-                threading.Thread(target=self._help, daemon=True).start()
+                self._spool.fill_in_background(self._help)
 
     def _save(self, reply: Reply, offset: int) -> int:
         for chunk in reply.body:

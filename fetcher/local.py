@@ -13,7 +13,8 @@ from xpusdk.fetcher.receipt import receive, verified
 from xpusdk.fetcher.stream import whole_file
 from xpusdk.fetcher.unpack import is_apple_double
 from xpusdk.files import fingerprint_of
-from xpusdk.sdk.tree import FOLDER, Entry, Tree, file_kind, from_raw, join
+from xpusdk.sdk.tree import FOLDER, Entry, Tree, file_kind, join
+from xpusdk.text import from_raw
 
 
 def local_contents(path: Path, staged: Path, cancelled: threading.Event) -> Tree:

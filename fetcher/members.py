@@ -13,7 +13,8 @@ from xpusdk.fetcher.decompress import ReadAhead, as_archive_fault
 from xpusdk.fetcher.errors import BadArchiveError, OverLimitError
 from xpusdk.fetcher.limits import MAX_HEADER_BYTES, MAX_MEMBERS, MAX_PADDING_BYTES
 from xpusdk.files import CHUNK
-from xpusdk.sdk.tree import Kind, file_kind, from_raw
+from xpusdk.sdk.tree import Kind, file_kind
+from xpusdk.text import from_raw
 
 _UTF8_NAME_FLAG = 0x800
 

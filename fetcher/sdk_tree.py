@@ -16,7 +16,8 @@ from xpusdk.fetcher import stamp
 from xpusdk.fetcher.build_files import build_files
 from xpusdk.files import clone, fingerprint_of, flocked, read_sealed, write_sealed
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.sdk.tree import FOLDER, Entry, file_kind, from_raw, raw
+from xpusdk.sdk.tree import FOLDER, Entry, file_kind
+from xpusdk.text import from_raw, raw
 
 _COPYING_THREADS = 4
 

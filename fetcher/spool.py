@@ -122,11 +122,18 @@ class Spool:
         while (start := self.gap(self._contiguous // BLOCK).start) > self._contiguous:
             self._contiguous = start
 
-    def fail(self, error: BaseException) -> None:
-        """Hand the writer's error to the reader."""
-        with self._changed:
-            self._error = self._error or error
-            self._changed.notify_all()
+    def fill_in_background(self, fill: Callable[[], None]) -> None:
+        """Its error goes to the reader. A daemon, so Ctrl-C need not wait for a stalled socket."""
+
+        def run() -> None:
+            try:
+                fill()
+            except Exception as error:
+                with self._changed:
+                    self._error = self._error or error
+                    self._changed.notify_all()
+
+        threading.Thread(target=run, daemon=True).start()
 
     def arrival(self, position: int) -> int:
         with self._changed:

@@ -17,6 +17,7 @@ from xpusdk import __version__
 from xpusdk.errors import XpusdkError
 from xpusdk.files import read_sealed, signature
 from xpusdk.lockfile.plan import Plan
+from xpusdk.text import from_raw, raw
 
 OWN = ".xpusdk"
 STAMP = f"{OWN}/stamp"
@@ -53,13 +54,13 @@ def top_names(paths: Iterable[str]) -> set[str]:
 def survey(out: Path, tops: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
     """All that exists at and below the given top-level names, parents first."""
     base = os.fsencode(out) + b"/"
-    pending = [name.encode("utf-8", "surrogateescape") for name in tops]
+    pending = [raw(name) for name in tops]
     for path in pending:
         try:
             status = os.lstat(base + path)
         except FileNotFoundError:
             continue
-        yield path.decode("utf-8", "surrogateescape"), status
+        yield from_raw(path), status
         if stat.S_ISDIR(status.st_mode):
             pending += [path + b"/" + name for name in os.listdir(base + path)]
 

@@ -81,7 +81,7 @@ def _attempt(
     location, download = source.location, None
     with closing(Spool(path, limit, context.cancelled, on_progress)) as spool:
         if isinstance(location, Path):
-            _in_background(lambda: _copy(location, spool), spool)
+            spool.fill_in_background(lambda: _copy(location, spool))
         else:
             from xpusdk.fetcher.download import Download
 
@@ -94,7 +94,7 @@ def _attempt(
                 retries=context.retries,
                 on_retry=on_retry,
             )
-            _in_background(download.run, spool)
+            spool.fill_in_background(download.run)
         try:
             receipt = receive(ArchiveStream(path, spool.arrival), context.store.new_folder())
             spool.seal()
@@ -107,18 +107,6 @@ def _attempt(
     pieced = download is not None and download.responses > 1
     suspect = spool.resumed or (pieced and isinstance(receipt.tree, str) and not receipt.is_html)
     return _Attempt(receipt, (download and download.final_url) or str(source), suspect)
-
-
-def _in_background(fill: Callable[[], None], spool: Spool) -> None:
-    """The thread is a daemon, so that Ctrl-C need not wait for a stalled socket."""
-
-    def run() -> None:
-        try:
-            fill()
-        except Exception as error:
-            spool.fail(error)
-
-    threading.Thread(target=run, daemon=True).start()
 
 
 def _copy(file: Path, spool: Spool) -> None:

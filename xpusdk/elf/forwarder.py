@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
+from xpusdk.text import raw
 
 # Large enough for aarch64 kernels with 64K pages.
 _PAGE = 0x10000
@@ -34,7 +35,7 @@ class _Strings:
         self.offsets = {}
         for text in dict.fromkeys(texts):
             self.offsets[text] = len(self.data)
-            self.data += _raw(text) + b"\0"
+            self.data += raw(text) + b"\0"
 
 
 def forwarder(name: str, real_name: str, target: elf.Target, versions: Sequence[str]) -> bytes:
@@ -142,21 +143,17 @@ def _hash_table(order: str, names: Sequence[str]) -> bytes:
 
 def _gnu_hash(name: str) -> int:
     value = 5381
-    for byte in _raw(name):
+    for byte in raw(name):
         value = (value * 33 + byte) & 0xFFFFFFFF
     return value
 
 
 def _sysv_hash(name: str) -> int:
     value = 0
-    for byte in _raw(name):
+    for byte in raw(name):
         value = (value << 4) + byte
         value = (value ^ (value >> 24 & 0xF0)) & 0x0FFFFFFF
     return value
-
-
-def _raw(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
 
 
 def _padded(data: bytes) -> bytes:

@@ -10,6 +10,7 @@ from typing import Any
 
 from xpusdk.elf import format as elf
 from xpusdk.errors import XpusdkError
+from xpusdk.text import from_raw
 
 
 class Image:
@@ -55,7 +56,7 @@ class Image:
             if not (more := os.pread(self._descriptor, 256, offset + len(data))):
                 raise ValueError("a string runs past its end")
             data += more
-        return data.partition(b"\0")[0].decode("utf-8", "surrogateescape")
+        return from_raw(data.partition(b"\0")[0])
 
     def sections(self) -> list[elf.Section]:
         rows = self.rows(elf.SECTION[self.target.bits], *self._section_table)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from xpusdk.elf import format as elf
 from xpusdk.elf.image import Image, open_image
+from xpusdk.text import raw
 
 # Name offset, info and section index of each symbol.
 _SYMBOL = {32: "I8xBxH", 64: "IBxH16x"}
@@ -68,7 +69,7 @@ class Symbols:
                 if section == elf.SHN_UNDEF and name:
                     number = versions[index] & ~elf.VERSYM_HIDDEN
                     library, version = self._needed.get(number, (None, None))
-                    text = image.text_at(strings + name).encode("utf-8", "surrogateescape")
+                    text = raw(image.text_at(strings + name))
                     imports.append(Import(text, info >> 4 == elf.STB_WEAK, version, library))
             return tuple(imports)
 
@@ -97,7 +98,7 @@ class Symbols:
                 plain += names
                 continue
             # The linker adds a symbol named after each version; it is no part of the interface.
-            found = frozenset(names) - {version.encode("utf-8", "surrogateescape")}
+            found = frozenset(names) - {raw(version)}
             versioned[version] = versioned.get(version, frozenset()) | found
             # glibc lets a reference without a version reach a hidden symbol of the first one.
             if number == index or index == 2:

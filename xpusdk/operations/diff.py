@@ -48,8 +48,7 @@ def _with_impact(
     from xpusdk.operations.check import plan_for_wheel
 
     wheel = read_wheel(path, supplier.store.new_folder())
-    if wheel.faults:
-        raise XpusdkError("the wheel is damaged", where=path, problems=wheel.faults)
+    wheel.require_whole()
     before = plan_for_wheel(wheel, old, settings)
     after = make_plan(new, counterpart(new, old, before.selection))
     (pair,) = resolve_pairs(supplier, [(before, after)])

@@ -14,6 +14,7 @@ from xpusdk.fetcher.environment import build_environment
 from xpusdk.lockfile.plan import Plan
 from xpusdk.operations.project import Project, open_project, selected_plan
 from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.text import abridged
 
 DEFAULT_FOLDER = "xpu"
 _NAMED_IN_A_NOTE = 3
@@ -83,8 +84,6 @@ def _update(tree: Path, plan: Plan, settings: Settings) -> tuple[int, int, list[
     for note in sdk.notes:
         settings.report(Note(note))
     if changes.tampered:
-        names = ", ".join(changes.tampered[:_NAMED_IN_A_NOTE])
-        more = len(changes.tampered) - _NAMED_IN_A_NOTE
-        rest = f" and {more:,} more" if more > 0 else ""
-        settings.report(Note(f"undid changes in the SDK tree: {names}{rest}"))
+        names = abridged(changes.tampered, _NAMED_IN_A_NOTE)
+        settings.report(Note(f"undid changes in the SDK tree: {names}"))
     return len(changes.written), len(changes.removed), warnings

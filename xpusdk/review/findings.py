@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from xpusdk.elf.demangle import demangled
 from xpusdk.errors import XpusdkError
-from xpusdk.sdk.tree import from_raw
+from xpusdk.text import from_raw
 
 # Each level's kinds, most alarming first.
 KINDS = {

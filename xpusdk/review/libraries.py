@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from posixpath import basename
 
 from xpusdk.elf.binary import Binary, library_stem
 from xpusdk.elf.symbols import Exports
 from xpusdk.review.findings import Observation, counted
 from xpusdk.sdk.resolved import Library, ResolvedSdk
-from xpusdk.sdk.tree import raw
+from xpusdk.text import raw
 
 _SYSTEM_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*|PRIVATE|ABI_\w+)")
 
@@ -34,7 +35,7 @@ def _by_link_name(sdk: ResolvedSdk) -> dict[str, Library]:
     """Real files are named after their version, so their names don't pair them."""
     found: dict[str, Library] = {}
     for library in sdk.libraries.values():
-        own = library.binary.soname or library.path.rpartition("/")[2]
+        own = library.binary.soname or basename(library.path)
         name = library_stem(own)
         found.setdefault(name, sdk.libraries.get(name) or sdk.libraries.get(own) or library)
     return found

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xpusdk.elf.binary import Binary, read_binary
 from xpusdk.errors import XpusdkError, raise_together
-from xpusdk.lockfile.plan import Plan
+from xpusdk.lockfile.plan import Archive, Plan
 from xpusdk.sdk.steps import root_of, run_steps
 from xpusdk.sdk.tree import Entry, Tree, is_glob, join
 
@@ -55,6 +55,9 @@ class ResolvedSdk:
         """The path in the tree that a library is linked by."""
         paths = (join(folder, name) for folder in self.plan.library_dirs)
         return next((path for path in paths if self.tree.file_at(path)), None)
+
+    def archive_of(self, library: Library) -> Archive:
+        return self.plan.archives[library.entry.component]
 
     def is_hosts(self, library: str) -> bool:
         return any(fnmatchcase(library, pattern) for pattern in self.plan.usage.host_libraries)

@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from xpusdk.errors import XpusdkError
 from xpusdk.files import sha256_of
+from xpusdk.text import raw
 
 Kind = Literal["file", "executable", "link", "folder", "special"]
 _MAX_LINK_HOPS = 40
@@ -43,15 +44,6 @@ class LeavesTreeError(XpusdkError):
 
 def file_kind(mode: int) -> Kind:
     return "executable" if mode & stat.S_IXUSR else "file"
-
-
-def raw(path: str) -> bytes:
-    """The path's own bytes, whatever the locale."""
-    return path.encode("utf-8", "surrogateescape")
-
-
-def from_raw(path: bytes) -> str:
-    return path.decode("utf-8", "surrogateescape")
 
 
 def join(folder: str, name: str) -> str:
