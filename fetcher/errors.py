@@ -21,7 +21,18 @@ class AbsentError(SourceError):
     """The source works, but doesn't have the file under this name."""
 
 
-class PassingError(SourceError):
+class ForbiddenError(AbsentError):
+    """HTTP 403: a bucket's word for a name that it doesn't have, or else a real refusal."""
+
+
+class MismatchError(SourceError):
+    """A whole file arrived, and it is not the pinned one."""
+
+    # A sound archive, which the vendor may have put there on purpose.
+    refreshable = False
+
+
+class TransientError(SourceError):
     """Worth trying again."""
 
     retry_after = 0.0

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from xpusdk import __version__
-from xpusdk.fetcher.stamp import STAMP
+from xpusdk.fetcher.install.stamp import STAMP
 from xpusdk.sdk.resolved import ResolvedSdk
 
 _BANNER = "# Written by `xpusdk fetch`, which undoes any edit."
@@ -26,19 +26,19 @@ def _variable(component: str) -> str:
     return re.sub(r"\W", "_", component)
 
 
-def _cmake_text(text: str) -> str:
+def cmake_text(text: str) -> str:
     return re.sub(r'([\\"$@])', r"\\\1", text)
 
 
 def _cmake_list(items: Iterable[str], prefix: str = "") -> str:
-    return "".join(f'\n  "{prefix}' + _cmake_text(item).replace(";", "\\;") + '"' for item in items)
+    return "".join(f'\n  "{prefix}' + cmake_text(item).replace(";", "\\;") + '"' for item in items)
 
 
 def _cmake_package(sdk: ResolvedSdk) -> str:
     plan, root = sdk.plan, "${XPUSDK_ROOT_DIR}/"
-    libraries = filter(None, map(sdk.library_path, plan.usage.link))
+    libraries = filter(None, map(sdk.library_path, sdk.usage.link))
     versions = "".join(
-        f'set(XPUSDK_{_variable(name).upper()}_VERSION "{_cmake_text(archive.version)}")\n'
+        f'set(XPUSDK_{_variable(name).upper()}_VERSION "{cmake_text(archive.version)}")\n'
         for name, archive in plan.archives.items()
     )
     return f"""\
@@ -86,7 +86,9 @@ def _pkg_config(sdk: ResolvedSdk) -> str:
     compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
     # In this order, since pkgconf drops the escapes of a -Wl flag that another one follows.
     link_flags = [f"{flag}{folder}" for folder in folders for flag in ("-Wl,-rpath-link,", "-L")]
-    link_flags += [_KEEP_ALL, *(f"-l:{_pc_word(name)}" for name in plan.usage.link), _END_KEEP_ALL]
+    # One word: CMake reorders separate flags, and cannot look up a library that is given as -l:NAME.
+    names = [f"-l:{_pc_word(name)}" for name in sdk.usage.link]
+    link_flags += [_KEEP_ALL, *names, _END_KEEP_ALL]
     versions = "".join(
         f"{_variable(name)}_version={_pc_value(archive.version)}\n"
         for name, archive in plan.archives.items()

@@ -1,6 +1,7 @@
 """The contents of an `--override`: a local folder or archive, which has no pin."""
 
 from __future__ import annotations
+from xpusdk.lockfile.plan import Archive
 
 import os
 import stat
@@ -8,19 +9,19 @@ import threading
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.limits import MAX_MEMBERS, MAX_PATH_DEPTH
-from xpusdk.fetcher.receipt import receive, verified
-from xpusdk.fetcher.stream import whole_file
-from xpusdk.fetcher.unpack import is_apple_double
+from xpusdk.fetcher.archives.limits import MAX_MEMBERS, MAX_PATH_DEPTH
+from xpusdk.fetcher.archives.unpack import unpack, verified
+from xpusdk.fetcher.archives.stream import whole_file
+from xpusdk.fetcher.archives.unpack import is_apple_double
 from xpusdk.files import fingerprint_of
 from xpusdk.sdk.tree import FOLDER, Entry, Tree, file_kind, join
 from xpusdk.text import from_raw
 
 
-def local_contents(path: Path, staged: Path, cancelled: threading.Event) -> Tree:
+def local_contents(archive: Archive, path: Path, staged: Path, cancelled: threading.Event) -> Tree:
     try:
         if not path.is_dir():
-            return verified(receive(whole_file(path, cancelled), staged), None, str(path))
+            return verified(unpack(whole_file(path, cancelled), staged, archive), None, str(path))
         tree = Tree()
         _scan(os.fsencode(path.absolute()), "", tree)
         return tree

@@ -36,7 +36,9 @@ def load(folder: Path, *, rehash: bool) -> Tree | None:
     for name, old in known.items():
         try:
             current[name] = signature(os.stat(f"{folder}/{name}"))
-        except FileNotFoundError:
+        except (FileNotFoundError, PermissionError):
+            return None
+        if not os.access(f"{folder}/{name}", os.R_OK):
             return None
         if (rehash or current[name] != old) and fingerprint_of(f"{folder}/{name}") != name:
             with suppress(OSError):
@@ -54,5 +56,5 @@ def located(folder: Path, rows: list[list[Any]]) -> Tree:
     tree = Tree()
     for path, kind, value, size in rows:
         source = f"{folder}/{value}" if kind in ("file", "executable") else ""
-        tree.put(path, Entry(kind, value, size, source))
+        tree.put(path, Entry(kind=kind, value=value, size=size, source=source))
     return tree

@@ -1,6 +1,7 @@
 """Which proxy a URL goes through. httpx's own reading fails on IPv6 entries in NO_PROXY."""
 
 from __future__ import annotations
+from collections.abc import Mapping
 
 import ipaddress
 import re
@@ -8,9 +9,8 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
 
-def proxy_for(url: str) -> str | None:
+def proxy_for(url: str, settings: Mapping[str, str]) -> str | None:
     parts = urlsplit(url)
-    settings = getproxies_environment()
     proxy = settings.get(parts.scheme) or settings.get("all")
     port = parts.port or (443 if parts.scheme == "https" else 80)
     exceptions = settings.get("no", "").lower().replace(",", " ").split()

@@ -28,7 +28,9 @@ def discard(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-class Spool:
+class PartialFile:
+    """A file that several threads fill, while another reads its finished start."""
+
     def __init__(
         self,
         path: Path,

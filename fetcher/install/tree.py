@@ -1,6 +1,11 @@
 """Bring an SDK tree on disk in line with a resolved SDK, touching only what differs."""
 
 from __future__ import annotations
+import time
+import tempfile
+from xpusdk.events import Note
+from xpusdk.settings import Config
+from xpusdk.fetcher.install.leases import unused
 
 import os
 import shutil
@@ -12,50 +17,95 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from xpusdk.fetcher import stamp
-from xpusdk.fetcher.build_files import build_files
+from xpusdk.fetcher.install import stamp
+from xpusdk.fetcher.install.build_files import build_files
 from xpusdk.files import clone, fingerprint_of, flocked, read_sealed, write_sealed
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import FOLDER, Entry, file_kind
 from xpusdk.text import from_raw, raw
 
 _COPYING_THREADS = 4
+_PAUSE = 0.5
 
 
 class Changes(NamedTuple):
+    """The paths that an update touches."""
+
     written: list[str]
     removed: list[str]
     # Those among them that someone else had edited or added.
     tampered: list[str]
+    # Where the files that xpusdk did not make were moved to.
+    set_aside: Path | None = None
 
 
-def update_tree(out: Path, sdk: ResolvedSdk, warnings: list[str]) -> Changes:
+def update_tree(
+    out: Path, sdk: ResolvedSdk, origin: stamp.Origin, warnings: list[str], config: Config
+) -> Changes:
     stamp.require_ownable(out)
+    (out / stamp.OWN).mkdir(parents=True, exist_ok=True)
+    waited = False
+    while True:
+        # Never wait with the tree's lock held: the command that we wait for may want it.
+        with flocked(out / stamp.OWN / "lock"), unused(out) as is_free:
+            may_change = is_free or config.runs_inside(out)
+            if changes := _update(out, sdk, origin, warnings, may_change=may_change):
+                return changes
+        if not waited:
+            config.report(Note(f"waiting for the commands that run in {out} to end"))
+        waited = True
+        time.sleep(_PAUSE)
+
+
+def _update(
+    out: Path, sdk: ResolvedSdk, origin: stamp.Origin, warnings: list[str], *, may_change: bool
+) -> Changes | None:
     own = out / stamp.OWN
-    own.mkdir(parents=True, exist_ok=True)
-    with flocked(own / "lock"):
-        staging = own / "staging"
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        try:
-            wanted = {**sdk.tree.entries, **_own_entries(sdk, staging)}
-            # Remembered apart from the stamp, which is gone while the tree is in between.
-            tops = stamp.top_names(wanted).union(read_sealed(own / "folders") or ())
-            changes = _compare(out, wanted, dict(stamp.survey(out, tops)))
-            # All that needs space comes first, so that a full disk leaves the old tree whole.
-            staged = _stage(staging, {path: wanted[path] for path in changes.written})
-            write_sealed(own / "folders", sorted(tops))
+    staging = own / "staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    try:
+        wanted = {**sdk.tree.entries, **_own_entries(sdk, staging)}
+        old = stamp.read_stamp(out)
+        # Remembered apart from the stamp, which is gone while the tree is in between.
+        made = {*wanted, *(old.entries if old else ()), *(read_sealed(own / "folders") or ())}
+        changes = _compare(out, wanted, dict(stamp.survey(out, stamp.top_names(made))), old)
+        if (changes.written or changes.removed) and not may_change:
+            return None
+        # All that needs space comes first, so that a full disk leaves the old tree whole.
+        staged = _stage(staging, {path: wanted[path] for path in changes.written})
+        write_sealed(own / "folders", sorted(made))
+        if changes.written or changes.removed:
             (out / stamp.STAMP).unlink(missing_ok=True)
-            _apply(out, sdk, changes, staged)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        entries = {
-            path: [entry.kind, entry.value, stamp.look_of(os.lstat(_on_disk(out, path)))]
-            for path, entry in wanted.items()
-        }
-        write_sealed(own / "folders", sorted(stamp.top_names(wanted)))
-        write_sealed(out / stamp.STAMP, stamp.Stamp(stamp.plan_key(sdk.plan), entries, warnings))
-    return changes
+        aside = _clear(out, changes.removed, made)
+        _apply(out, sdk, staged)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    entries = {
+        path: [entry.kind, entry.value, stamp.look_of(os.lstat(_on_disk(out, path)))]
+        for path, entry in wanted.items()
+    }
+    write_sealed(own / "folders", sorted(stamp.top_names(wanted)))
+    write_sealed(out / stamp.ORIGIN, origin._asdict())
+    complete = stamp.Stamp(plan_key=stamp.plan_key(sdk.plan), entries=entries, warnings=warnings)
+    write_sealed(out / stamp.STAMP, complete)
+    return changes._replace(set_aside=aside)
+
+
+def _clear(out: Path, paths: list[str], made: set[str]) -> Path | None:
+    """Remove what xpusdk made, and set aside what someone else put there."""
+    aside = None
+    for path in reversed(paths):
+        place = _on_disk(out, path)
+        if stat.S_ISDIR(os.lstat(place).st_mode):
+            os.rmdir(place)
+        elif path in made:
+            os.unlink(place)
+        else:
+            aside = aside or Path(tempfile.mkdtemp(prefix="strays-", dir=out / stamp.OWN))
+            os.makedirs(os.path.dirname(_on_disk(aside, path)), exist_ok=True)
+            os.rename(place, _on_disk(aside, path))
+    return aside
 
 
 def _on_disk(out: Path, path: str) -> bytes:
@@ -74,16 +124,15 @@ def _own_entries(sdk: ResolvedSdk, staging: Path) -> dict[str, Entry]:
 
 
 def _compare(
-    out: Path, wanted: Mapping[str, Entry], present: Mapping[str, os.stat_result]
+    out: Path, wanted: Mapping[str, Entry], present: Mapping[str, os.stat_result], old: stamp.Stamp | None
 ) -> Changes:
-    old = stamp.read_stamp(out)
     right, removed, tampered = set(), [], []
     for path, status in present.items():
         entry = wanted.get(path)
         kind, value, look = old.entries.get(path, [None] * 3) if old else [None] * 3
         untouched = look == stamp.look_of(status)
         if entry and (
-            (kind, value) == entry[:2] if untouched else _holds(_on_disk(out, path), status, entry)
+            (kind, value) == entry.content if untouched else _holds(_on_disk(out, path), status, entry)
         ):
             right.add(path)
             continue
@@ -91,12 +140,12 @@ def _compare(
             removed.append(path)
         if old and not untouched:
             tampered.append(path)
-    return Changes(sorted(wanted.keys() - right), removed, tampered)
+    return Changes(written=sorted(wanted.keys() - right), removed=removed, tampered=tampered)
 
 
 def _holds(path: bytes, status: os.stat_result, entry: Entry) -> bool:
     if stat.S_ISLNK(status.st_mode):
-        return entry[:2] == ("link", from_raw(os.readlink(path)))
+        return entry.content == ("link", from_raw(os.readlink(path)))
     if not stat.S_ISREG(status.st_mode):
         return entry.kind == "folder" and stat.S_ISDIR(status.st_mode)
     same_shape = (file_kind(status.st_mode), status.st_size) == (entry.kind, entry.size)
@@ -125,10 +174,7 @@ def _stage(staging: Path, entries: Mapping[str, Entry]) -> dict[str, bytes]:
     return places
 
 
-def _apply(out: Path, sdk: ResolvedSdk, changes: Changes, staged: Mapping[str, bytes]) -> None:
-    for path in reversed(changes.removed):
-        place = _on_disk(out, path)
-        (os.rmdir if stat.S_ISDIR(os.lstat(place).st_mode) else os.unlink)(place)
+def _apply(out: Path, sdk: ResolvedSdk, staged: Mapping[str, bytes]) -> None:
     links = [path for path in staged if sdk.tree.entries.get(path, FOLDER).kind == "link"]
     for path in sorted(staged.keys() - set(links)):
         os.replace(staged[path], _on_disk(out, path))

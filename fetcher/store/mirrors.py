@@ -1,12 +1,13 @@
 """Write archives into a folder that any static server can offer as a mirror."""
 
 from __future__ import annotations
+from xpusdk.errors import explained_os_errors
 
 import os
 from collections.abc import Callable
 from pathlib import Path
 
-from xpusdk.fetcher.sources import path_in_mirror
+from xpusdk.fetcher.download.sources import path_in_mirror
 from xpusdk.files import clone, replacing, sha256_of
 
 
@@ -32,7 +33,7 @@ def export(mirror: Path, url: str, sha256: str, archive_file: Callable[[], Path]
 
 def _publish(source: Path, target: Path, copy: Callable[[Path, Path], None]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as draft:
+    with explained_os_errors(target), replacing(target) as draft:
         copy(source, draft)
 
 

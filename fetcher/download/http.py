@@ -1,6 +1,12 @@
 """HTTP requests. The only module that knows httpx."""
 
 from __future__ import annotations
+import re
+import tempfile
+from typing import Any
+from socksio import SOCKSError
+from xpusdk.settings import Network
+from xpusdk.events import Note, Report
 
 import netrc
 import os
@@ -16,14 +22,23 @@ import httpx
 
 from xpusdk import __version__
 from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.errors import PassingError, SourceError
-from xpusdk.fetcher.proxies import proxy_for
-from xpusdk.fetcher.sources import printable_url
+from xpusdk.fetcher.errors import TransientError, SourceError
+from xpusdk.fetcher.download.proxies import proxy_for
+from xpusdk.fetcher.download.sources import printable_url
 
 _MAX_REDIRECTS = 20
+# OpenSSL's X509_V_ERR codes that only VERIFY_X509_STRICT raises.
+_STRICT_ONLY = range(78, 95)
+_TRUST_HINT = "for a private CA, add it to the system's store or set SSL_CERT_FILE"
+_STRICT_HINT = (
+    "Python 3.13 and later hold certificates to RFC 5280: have this one or its CA issued again "
+    "with what it lacks, or run xpusdk on Python 3.12"
+)
 
 
 class Reply(NamedTuple):
+    """A response whose body is still to be read."""
+
     status: int
     headers: Mapping[str, str]
     # After redirects, and safe to print.
@@ -33,8 +48,12 @@ class Reply(NamedTuple):
 
 
 class Http:
-    def __init__(self, timeout: float | None) -> None:
-        self._timeout = timeout
+    """Connection pools, one for each proxy."""
+
+    def __init__(self, network: Network, report: Report) -> None:
+        self._network = network
+        self._timeout = network.timeout
+        self._report = report
         self._clients: dict[tuple[bool, str | None], httpx.Client] = {}
         self._setting_up = threading.Lock()
 
@@ -45,12 +64,10 @@ class Http:
         try:
             for _ in range(_MAX_REDIRECTS):
                 login = self._login(url, first)
-                with self._client(url).stream("GET", url, headers=headers, auth=login) as response:
+                with self._client(url).stream("GET", url, headers=headers, auth=login, extensions={"trace": self._trace}) as response:
                     if not response.has_redirect_location:
                         body = response.iter_raw()
-                        yield Reply(
-                            response.status_code, response.headers, printable_url(url), body
-                        )
+                        yield Reply(status=response.status_code, headers=response.headers, url=printable_url(url), body=body)
                         return
                     target = urljoin(url, response.headers["location"])
                 if pinning and url.startswith("https:") and not target.startswith("https:"):
@@ -59,7 +76,7 @@ class Http:
                         found=printable_url(target),
                     )
                 url = target
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
             raise self._explained(error, url) from None
         raise SourceError(f"it redirects more than {_MAX_REDIRECTS} times")
 
@@ -67,8 +84,14 @@ class Http:
         for client in self._clients.values():
             client.close()
 
+    def _trace(self, event: str, facts: Mapping[str, Any]) -> None:
+        """httpcore reads a SOCKS proxy's greeting with no timeout, so give its socket one."""
+        if event == "socks.connect_tcp.complete":
+            stream, read = facts["return_value"], facts["return_value"].read
+            stream.read = lambda max_bytes, timeout=None: read(max_bytes, timeout or self._timeout)
+
     def _client(self, url: str) -> httpx.Client:
-        proxy = proxy_for(url)
+        proxy = proxy_for(url, self._network.proxies)
         secure = url.startswith("https:")
         with self._setting_up:
             if (secure, proxy) not in self._clients:
@@ -95,7 +118,7 @@ class Http:
     @cached_property
     def _trust(self) -> ssl.SSLContext:
         """SSL_CERT_FILE or the system's certificates; certifi's where a Python finds neither."""
-        named, defaults = os.environ.get("SSL_CERT_FILE"), ssl.get_default_verify_paths()
+        named, defaults = self._network.cert_file, ssl.get_default_verify_paths()
         if named and not defaults.cafile:
             raise XpusdkError("SSL_CERT_FILE names no file", where=named)
         if defaults.cafile or defaults.capath:
@@ -104,14 +127,21 @@ class Http:
 
     @cached_property
     def _netrc(self) -> Mapping[str, tuple[str, str | None, str | None]]:
-        path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+        """A file that can't be read must not stop downloads that need no login."""
+        path = self._network.netrc
         try:
-            return netrc.netrc(path).hosts
+            text = path.read_text("utf-8-sig", "replace")
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+                # Python's parser trips over a comment that follows a blank line.
+                copy.write(re.sub(r"(?m)^[ \t]*#.*\n?", "", text))
+                copy.flush()
+                return netrc.netrc(copy.name).hosts
         except FileNotFoundError:
             return {}
-        except (netrc.NetrcParseError, UnicodeError):
+        except (netrc.NetrcParseError, OSError):
             # The parser's message may quote a password.
-            raise XpusdkError("the netrc file cannot be parsed", where=path) from None
+            self._report(Note(f"{path} cannot be read or parsed, so no login is used", "warning"))
+            return {}
 
     def _login(self, url: str, first_url: str) -> tuple[str, str] | None:
         parts, first = urlsplit(url), urlsplit(first_url)
@@ -119,8 +149,11 @@ class Http:
         if first.username is not None and len(origins) == 1:
             return unquote(first.username), unquote(first.password or "")
         # netrc's `default` entry is not used: it would follow redirects to any host.
-        if entry := self._netrc.get(parts.hostname or ""):
-            return entry[0], entry[2] or ""
+        with self._setting_up:
+            entry = self._netrc.get(parts.hostname or "")
+        if entry:
+            login, _, password = entry
+            return login, password or ""
         return None
 
     def _explained(self, error: Exception, url: str) -> SourceError:
@@ -131,14 +164,14 @@ class Http:
             return SourceError(
                 f"the certificate of {urlsplit(url).hostname} is not trusted",
                 found=cause.verify_message,
-                hint="for a private CA, add it to the system's store or set SSL_CERT_FILE",
+                hint=_STRICT_HINT if cause.verify_code in _STRICT_ONLY else _TRUST_HINT,
             )
         if isinstance(error, httpx.UnsupportedProtocol | httpx.InvalidURL | ValueError):
             return SourceError("it leads to a malformed URL", found=printable_url(url))
-        proxy = proxy_for(url)
+        proxy = proxy_for(url, self._network.proxies)
         route = f" through the proxy {printable_url(proxy)}" if proxy else ""
         if isinstance(error, httpx.TimeoutException):
-            return PassingError(f"nothing arrived for {self._timeout or 0:g} s{route}")
-        if isinstance(error, httpx.ConnectError | httpx.ProxyError):
-            return PassingError(f"cannot connect{route}: {error}")
-        return PassingError(f"the connection broke{route}: {error}")
+            return TransientError(f"nothing arrived for {self._timeout or 0:g} s{route}")
+        if isinstance(error, httpx.ConnectError | httpx.ProxyError | SOCKSError):
+            return TransientError(f"cannot connect{route}: {error}")
+        return TransientError(f"the connection broke{route}: {error}")

@@ -21,9 +21,12 @@ from xpusdk.text import from_raw, raw
 
 OWN = ".xpusdk"
 STAMP = f"{OWN}/stamp"
+ORIGIN = f"{OWN}/origin"
 
 
 class Stamp(NamedTuple):
+    """What a complete tree holds."""
+
     plan_key: str | None
     # By path: the kind, the hash or link target, and how it looked when it was last known right.
     entries: dict[str, list[Any]]
@@ -35,7 +38,35 @@ def plan_key(plan: Plan) -> str | None:
     if any(archive.override for archive in plan.archives.values()):
         return None
     facts = (__version__, str(plan.selection), plan.arch, plan.archives, plan.steps)
-    return hashlib.sha256(json.dumps([*facts, plan.usage, plan.library_dirs]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([*facts, plan.usage, plan.library_dirs, plan.self_contained]).encode()).hexdigest()
+
+
+class Origin(NamedTuple):
+    """What a tree was fetched with."""
+
+    lockfile: str
+    distro: str
+    features: list[str]
+    # By component: a path, or a pin's sha256.
+    overrides: dict[str, str]
+    pins: dict[str, str]
+
+
+def origin_of(plan: Plan, lockfile: str) -> Origin:
+    archives = plan.archives.items()
+    return Origin(
+        lockfile=lockfile,
+        distro=plan.selection.distro,
+        features=sorted(plan.selection.features),
+        overrides={name: str(a.override.absolute()) for name, a in archives if a.override},
+        pins={name: archive.pin.sha256 for name, archive in archives if archive.pin},
+    )
+
+
+def read_origin(out: Path) -> Origin | None:
+    """None unless the tree is complete."""
+    fields = read_sealed(out / ORIGIN) if (out / STAMP).exists() else None
+    return Origin(**{name: fields[name] for name in Origin._fields}) if fields else None
 
 
 def read_stamp(out: Path) -> Stamp | None:
@@ -67,7 +98,7 @@ def survey(out: Path, tops: Iterable[str]) -> Iterator[tuple[str, os.stat_result
 
 def current_stamp(out: Path, plan: Plan) -> Stamp | None:
     """The stamp, if the tree is this plan's and nothing in it was touched since."""
-    stamp = read_stamp(out)
+    stamp = read_stamp(out) if read_origin(out) else None
     if stamp is None or stamp.plan_key is None or stamp.plan_key != plan_key(plan):
         return None
     looks = {path: look_of(status) for path, status in survey(out, top_names(stamp.entries))}

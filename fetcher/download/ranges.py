@@ -1,4 +1,4 @@
-"""Fill a spool from one URL: in ranges over several connections where the server allows."""
+"""Fill a partial file from one URL: in ranges over several connections where the server allows."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from xpusdk.fetcher.errors import CancelledError, ChangedError, PassingError, SourceError
-from xpusdk.fetcher.retry import refusal, with_retries
-from xpusdk.fetcher.spool import BLOCK, Spool
+from xpusdk.fetcher.errors import CancelledError, ChangedError, TransientError, SourceError
+from xpusdk.fetcher.download.retries import refusal, with_retries
+from xpusdk.fetcher.download.partial import BLOCK, PartialFile
 
 if TYPE_CHECKING:
-    from xpusdk.fetcher.http import Http, Reply
+    from xpusdk.fetcher.download.http import Http, Reply
 
 CONNECTIONS = 8
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
@@ -29,16 +29,16 @@ class Download:
         self,
         http: Http,
         url: str,
-        spool: Spool,
+        partial_file: PartialFile,
         *,
         pinned_size: int | None,
         in_ranges: bool,
         retries: int,
-        on_retry: Callable[[PassingError], None],
+        on_retry: Callable[[TransientError], None],
     ) -> None:
         self._http = http
         self._url = url
-        self._spool = spool
+        self._file = partial_file
         self._pinned_size = pinned_size
         self._ranges_work = in_ranges
         self._retries = retries
@@ -50,17 +50,18 @@ class Download:
         self._unannounced_end: int | None = None
         self.final_url = ""
         self.responses = 0
+        self.says_gzip = False
 
     def run(self, *, lead: bool = True) -> None:
         while (block := self._claim(wait=lead)) is not None:
             try:
-                while self._spool.gap(block):
+                while self._file.gap(block):
                     with_retries(
                         partial(self._request, block, lead),
                         self._retries,
-                        self._spool.closed,
+                        self._file.closed,
                         self._on_retry,
-                        progress=lambda: self._spool.received,
+                        progress=lambda: self._file.received,
                     )
             finally:
                 with self._released:
@@ -74,8 +75,8 @@ class Download:
     def _claim(self, *, wait: bool) -> int | None:
         """The lowest free block, so that unpacking can follow close behind."""
         with self._released:
-            while not self._spool.complete and not self._spool.closed.is_set():
-                for block in self._spool.open_blocks():
+            while not self._file.complete and not self._file.closed.is_set():
+                for block in self._file.open_blocks():
                     if block not in self._claimed:
                         self._claimed.add(block)
                         return block
@@ -85,7 +86,7 @@ class Download:
             return None
 
     def _request(self, block: int, lead: bool) -> None:
-        if not (gap := self._spool.gap(block)):
+        if not (gap := self._file.gap(block)):
             return
         pinning = self._pinned_size is None
         small = self._pinned_size is not None and self._pinned_size <= BLOCK
@@ -103,7 +104,7 @@ class Download:
                 self._accept(reply, int(span[3]))
                 self._call_helpers()
                 if self._save(reply, int(span[1])) <= gap.start:
-                    raise PassingError("the connection closed early")
+                    raise TransientError("the connection closed early")
             elif not lead:
                 raise SourceError("the server wants no more connections")
             elif reply.status == 200:
@@ -111,7 +112,7 @@ class Download:
             elif reply.status == 412:
                 raise ChangedError("the file changed while it was being downloaded")
             elif reply.status == 416 and content_range == f"bytes */{gap.start}":
-                self._spool.set_total(gap.start)
+                self._file.set_total(gap.start)
             elif headers and reply.status in (206, 400, 416):
                 self._ranges_work = False
             else:
@@ -119,6 +120,7 @@ class Download:
 
     def _accept(self, reply: Reply, total: int | None) -> None:
         self.responses += 1
+        self.says_gzip |= "gzip" in reply.headers.get("content-encoding", "").lower()
         if self._pinned_size is None:
             # No hash will tell if the pieces come from two versions of the file.
             identity = reply.headers.get("etag", ""), reply.headers.get("last-modified", "")
@@ -126,33 +128,33 @@ class Download:
                 raise ChangedError("the file changed while it was being downloaded")
             self._identity = identity
         if total is not None:
-            self._spool.set_total(total)
+            self._file.set_total(total)
 
     def _call_helpers(self) -> None:
         if not self._helpers_called:
             self._helpers_called = True
-            for _ in range(min(CONNECTIONS - 1, (self._spool.total or 0) // BLOCK)):
-                self._spool.fill_in_background(self._help)
+            for _ in range(min(CONNECTIONS - 1, (self._file.total or 0) // BLOCK)):
+                self._file.fill_in_background(self._help)
 
     def _save(self, reply: Reply, offset: int) -> int:
         for chunk in reply.body:
-            self._spool.write(offset, chunk)
+            self._file.write(offset, chunk)
             offset += len(chunk)
         return offset
 
     def _save_whole(self, reply: Reply) -> None:
         length = reply.headers.get("content-length", "")
         self._accept(reply, int(length) if length.isdecimal() else None)
-        before = self._spool.received
+        before = self._file.received
         end = self._save(reply, 0)
         # With no length and no chunks, a drop looks like the end. Believe it the second time.
         announced = length or "chunked" in reply.headers.get("transfer-encoding", "").lower()
         if announced or end in (self._pinned_size, self._unannounced_end):
-            self._spool.set_total(end)
+            self._file.set_total(end)
             return
         self._unannounced_end = end
-        if self._spool.received == before and not self._spool.complete:
-            raise PassingError("the connection closed early")
+        if self._file.received == before and not self._file.complete:
+            raise TransientError("the connection closed early")
 
 
 def remote_size(http: Http, url: str) -> int | None:

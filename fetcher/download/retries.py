@@ -1,6 +1,7 @@
 """What an HTTP status means for a download, and how often a request is tried again."""
 
 from __future__ import annotations
+from xpusdk.fetcher.errors import ForbiddenError
 
 import email.utils
 import json
@@ -11,10 +12,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from xpusdk.fetcher.errors import AbsentError, CancelledError, PassingError, SourceError
+from xpusdk.fetcher.errors import AbsentError, CancelledError, TransientError, SourceError
 
 if TYPE_CHECKING:
-    from xpusdk.fetcher.http import Reply
+    from xpusdk.fetcher.download.http import Reply
 
 T = TypeVar("T")
 _FIRST_PAUSE = 0.25
@@ -26,7 +27,7 @@ def with_retries(
     attempt: Callable[[], T],
     retries: int,
     stop: threading.Event,
-    on_retry: Callable[[PassingError], None],
+    on_retry: Callable[[TransientError], None],
     progress: Callable[[], int] = lambda: 0,
 ) -> T:
     """Only failures in a row count: a link that drops often but moves bytes is worth keeping."""
@@ -35,7 +36,7 @@ def with_retries(
         before = progress()
         try:
             return attempt()
-        except PassingError as error:
+        except TransientError as error:
             failures = 0 if progress() > before else failures + 1
             if failures > retries:
                 raise
@@ -49,14 +50,13 @@ def refusal(reply: Reply) -> SourceError:
     """The error for a reply that is not the file."""
     what = f"the server answers HTTP {reply.status}{_server_code(reply)}"
     if reply.status in (408, 429) or reply.status >= 500:
-        error = PassingError(what)
+        error = TransientError(what)
         error.retry_after = _retry_after(reply.headers.get("retry-after", ""))
         if error.retry_after > _LONGEST_RETRY_AFTER:
             return SourceError(f"{what}, and asks to wait {error.retry_after:.0f} s")
         return error
-    # Buckets answer 403 for a name that they don't have.
     if reply.status in (403, 404, 410):
-        return AbsentError(what)
+        return ForbiddenError(what) if reply.status == 403 else AbsentError(what)
     login = "put the login for this host in ~/.netrc" if reply.status == 401 else None
     return SourceError(what, hint=login)
 
@@ -67,7 +67,7 @@ def _server_code(reply: Reply) -> str:
     try:
         fields = json.loads(body)
         return f" ({fields['code']}: {fields.get('message', '')!s:.200})"
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         code = re.search(rb"<Code>(\w+)</Code>", body)
         return f" ({code[1].decode()})" if code else ""
 

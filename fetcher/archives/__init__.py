@@ -1,0 +1,1 @@
+"""Read archives, within limits, into trees."""

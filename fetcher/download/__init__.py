@@ -1,0 +1,1 @@
+"""Bring an archive in from a URL, a mirror or a folder."""

@@ -1,0 +1,143 @@
+"""Where an archive is looked for, and in which order."""
+
+from __future__ import annotations
+from typing import TypeVar
+from collections.abc import Callable
+from xpusdk.errors import XpusdkError
+from xpusdk.events import Note, Report
+from xpusdk.settings import Network
+from xpusdk.fetcher.errors import AbsentError, ForbiddenError, MismatchError, OverLimitError, SourceError, TransientError
+from xpusdk.settings import expanded
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from xpusdk.errors import UsageError
+from xpusdk.lockfile.plan import Archive
+
+T = TypeVar("T")
+DIRECT = "direct"
+_MIRROR_HINT = "if the link is dead or blocked, name a mirror with --mirror or XPUSDK_MIRRORS"
+
+
+class Source(NamedTuple):
+    """One place to ask for an archive."""
+
+    # The mirror as it was given, or DIRECT.
+    mirror: str
+    # A URL, which may hold credentials, or a file.
+    location: str | Path
+
+    def __str__(self) -> str:
+        return (
+            printable_url(self.location) if isinstance(self.location, str) else str(self.location)
+        )
+
+
+def printable_url(url: str) -> str:
+    """Without the user, the password and the query, where signed links keep their token."""
+    # A password may hold a raw `/`. Then what looks like the host has a port that is no number.
+    sound_host = re.search(r"//([^/?#]*@)?(\[[^]]*\]|[^:/?#@]*)(:\d*)?([/?#]|$)", url)
+    login = r"(?<=//)[^/?#]*@" if sound_host and sound_host.start() == url.find("//") else "(?<=//).*@"
+    return re.sub(login, "", url, count=1).partition("?")[0]
+
+
+def path_in_mirror(url: str) -> str:
+    """`host/path`, as a file is named in a mirror's folder."""
+    parts = urlsplit(url)
+    query = "?" + parts.query.replace("/", "%2F") if parts.query else ""
+    return (parts.netloc or "localhost") + unquote(parts.path) + query
+
+
+def sources_of(archive: Archive, mirrors: Sequence[str], *, by_url_only: bool) -> Iterator[Source]:
+    """With `by_url_only`, no name is tried that could hold the bytes of another URL."""
+    pin = None if by_url_only else archive.pin
+    for mirror in mirrors or [DIRECT]:
+        if mirror == DIRECT:
+            yield Source(mirror, _located(archive.url))
+            continue
+        base = _located(mirror)
+        names = [*([f"sha256/{pin.sha256}"] if pin else []), path_in_mirror(archive.url)]
+        if isinstance(base, Path):
+            names += [archive.file_name] if pin else []
+            yield from (Source(mirror, base / name) for name in names)
+        else:
+            folder, mark, query = base.partition("?")
+            for name in names:
+                yield Source(mirror, f"{folder.rstrip('/')}/{quote(name)}{mark}{query}")
+
+
+def _located(text: str) -> str | Path:
+    if text.startswith("file://"):
+        return Path(unquote(urlsplit(text).path))
+    if "://" not in text:
+        return expanded(text)
+    return text
+
+
+def require_usable(mirrors: Sequence[str]) -> None:
+    for mirror in mirrors:
+        if "://" in mirror and not mirror.startswith(("http://", "https://", "file://")):
+            raise UsageError(
+                "a mirror must be an HTTP(S) URL or a folder",
+                found=printable_url(mirror),
+                hint="for a bucket, give its HTTPS address",
+            )
+
+
+def from_first_source(
+    archive: Archive, ask: Callable[[Source], T], network: Network, report: Report, *, by_url_only: bool
+) -> T:
+    failures: list[tuple[Source, XpusdkError]] = []
+    given_up: set[str] = set()
+    for source in sources_of(archive, network.mirrors, by_url_only=by_url_only):
+        if source.mirror in given_up:
+            continue
+        try:
+            if network.offline and isinstance(source.location, str):
+                given_up.add(source.mirror)
+                raise AbsentError("xpusdk is offline, and the store does not have it")
+            result = ask(source)
+        except (SourceError, OverLimitError) as error:
+            failures.append((source, error))
+            if isinstance(error, TransientError):
+                given_up.add(source.mirror)
+            continue
+        for skipped, failure in failures:
+            # A 403 for one name is no fault of a mirror that then serves another.
+            refused = isinstance(failure, ForbiddenError) and skipped.mirror != source.mirror
+            if refused or not isinstance(failure, AbsentError):
+                reason = ": ".join(filter(None, [failure.what, failure.found]))
+                report(Note(f"skipped {skipped}: {reason}", "warning"))
+        return result
+    raise _unobtainable(network, archive, failures)
+
+
+def _unobtainable(network: Network, archive: Archive, failures: list[tuple[Source, XpusdkError]]) -> XpusdkError:
+
+    for source, failure in failures:
+        failure.where = str(source)
+    telling = [failure for _, failure in failures if not isinstance(failure, AbsentError)]
+    hint: str | None = _MIRROR_HINT
+    if any(isinstance(error, MismatchError) and error.refreshable for error in telling):
+        hint = (
+            "if the vendor replaced it on purpose, run "
+            f"`xpusdk lock --refresh {archive.component}` and review `xpusdk diff HEAD`"
+        )
+    elif network.offline:
+        hint = "fetch it once with a network, or name a folder with --mirror"
+    elif network.mirrors and DIRECT not in network.mirrors:
+        hint = f"only mirrors were tried; add `--mirror {DIRECT}` to try the URL itself too"
+    if telling:
+        telling += [failure for _, failure in failures if isinstance(failure, ForbiddenError)]
+    if len(telling) != 1 and len(failures) != 1:
+        problems = [failure for _, failure in failures]
+        what = f"{archive.label} cannot be had from any source"
+        return XpusdkError(what, where=archive.url, problems=problems, hint=hint)
+    only = (telling or [failures[0][1]])[0]
+    joint = " " if isinstance(only, MismatchError) else " cannot be had: "
+    only.what, only.hint = archive.label + joint + only.what, only.hint or hint
+    return only

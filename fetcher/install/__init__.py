@@ -1,0 +1,1 @@
+"""The SDK tree on disk, and how a build finds it."""

@@ -1,0 +1,76 @@
+"""Make a folder the SDK tree of a plan. With nothing to do, this opens no store and imports little."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from xpusdk.errors import explained_os_errors
+from xpusdk.events import Note
+from xpusdk.fetcher.install import stamp
+from xpusdk.fetcher.install.leases import lease
+from xpusdk.lockfile.plan import Plan
+from xpusdk.settings import Config
+from xpusdk.text import abridged
+
+_NAMED_IN_A_NOTE = 3
+
+
+class Synced(NamedTuple):
+    """How many paths changed."""
+
+    written: int
+    removed: int
+
+
+def sync(tree: Path, plan: Plan, lockfile: str, config: Config) -> Synced:
+    if current := stamp.current_stamp(tree, plan):
+        synced, warnings = Synced(written=0, removed=0), current.warnings
+    else:
+        synced, warnings = _update(tree, plan, lockfile, config)
+    for warning in warnings:
+        config.report(Note(warning, "warning"))
+    return synced
+
+
+@contextmanager
+def using(tree: Path, plan: Plan, lockfile: str, config: Config) -> Iterator[None]:
+    """Sync the tree, and keep other processes from changing it until the block ends."""
+    while True:
+        sync(tree, plan, lockfile, config)
+        with lease(tree):
+            # Another fetch may have slipped in before the lease.
+            origin, found = stamp.read_origin(tree), stamp.read_stamp(tree)
+            is_ours = origin and origin == stamp.origin_of(plan, origin.lockfile)
+            if is_ours and found and found.plan_key == stamp.plan_key(plan):
+                yield
+                return
+
+
+def _update(tree: Path, plan: Plan, lockfile: str, config: Config) -> tuple[Synced, list[str]]:
+    from xpusdk.fetcher.client import open_client
+    from xpusdk.fetcher.install.tree import update_tree
+
+    stamp.require_ownable(tree)
+    with open_client(config) as client:
+        sdk = client.resolve(plan)
+        warnings = sorted(
+            {
+                f"{library.path} from {library.entry.component} is for {arch}, "
+                f"and {plan.selection.distro} is {plan.arch}"
+                for library in sdk.libraries.values()
+                if (arch := library.binary.target.arch) != plan.arch
+            }
+        )
+        with explained_os_errors(tree):
+            changes = update_tree(tree, sdk, stamp.origin_of(plan, lockfile), warnings, config)
+    for note in sdk.notes:
+        config.report(Note(note))
+    if changes.tampered:
+        names = abridged(changes.tampered, _NAMED_IN_A_NOTE)
+        config.report(Note(f"undid changes in the SDK tree: {names}"))
+    if changes.set_aside:
+        config.report(Note(f"files that were added to the SDK tree are now in {changes.set_aside}"))
+    return Synced(written=len(changes.written), removed=len(changes.removed)), warnings
