@@ -1,6 +1,8 @@
 """What a dynamically linked ELF file needs and offers."""
 
 from __future__ import annotations
+import re
+from typing import Literal
 
 import math
 from collections.abc import Iterator, Mapping
@@ -15,41 +17,60 @@ from xpusdk.elf.symbols import Symbols
 _NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
 # patchelf rewrites these, so they say nothing about which build a file is.
 _REWRITTEN_SECTIONS = (".interp", ".got", ".got.plt")
-_HASHED_AT_ONCE = 1 << 20
+_DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 0x8000000
+_PAGE = 0x1000
+_LIBRARY_SUFFIX = re.compile(rb"\.so(\.[\w%]+)*\0")
+_READ_AT_ONCE = 1 << 20
+
+
+class VersionNeed(NamedTuple):
+    """A symbol version that a binary demands of one of its libraries."""
+
+    library: str
+    version: str
+    weak: bool
 
 
 class Binary(NamedTuple):
+    """An executable or a shared library."""
+
     target: elf.Target
     soname: str | None
     needed: tuple[str, ...]
     search_path: tuple[str, ...]
-    # An RPATH also serves the libraries that this one loads; a RUNPATH does not.
-    uses_rpath: bool
+    # An RPATH also serves the libraries that this one loads. A RUNPATH does not, and even an
+    # empty one shuts out the RPATHs of those that loaded this one.
+    path_kind: Literal["RPATH", "RUNPATH"] | None
+    interpreter: str | None
+    is_program: bool
     defined_versions: tuple[str, ...]
-    # (library, version) pairs.
-    needed_versions: tuple[tuple[str, str], ...]
+    needed_versions: tuple[VersionNeed, ...]
+    has_version_table: bool
     wants_executable_stack: bool
     # The x86-64 level that it says it needs, from 1 to 4.
     isa_level: int
     # The largest page size under which it loads.
     page_size: int
+    # Whether its segments have the alignment that they claim, as glibc before 2.35 demands.
+    is_aligned: bool
     symbols: Symbols
 
 
-def library_stem(name: str) -> str:
-    """`libfoo.so` for `libfoo.so.1.2`."""
-    stem, suffix, _ = name.partition(".so.")
-    return stem + ".so" if suffix else name
 
 
 def read_binary(path: str, label: str) -> Binary | None:
-    """None for a file that is not an ELF executable or shared library."""
+    """None for a file that is not an ELF executable or shared library, such as a debug file."""
     with open(path, "rb") as file:
         if file.read(4) != elf.MAGIC:
             return None
     with open_image(path, label) as image:
-        if image.kind not in (elf.ET_EXEC, elf.ET_DYN):
+        if image.kind not in (elf.ET_EXEC, elf.ET_DYN) or _is_debug_file(image):
             return None
+        loads = [segment for segment in image.segments if segment.kind == elf.PT_LOAD]
+        if any(load.size and load.offset + load.size > image.size for load in loads):
+            raise ValueError("it is cut short")
+        if image.target.is_cpu and any((load.address - load.offset) % _PAGE for load in loads):
+            raise ValueError("a segment is misaligned, as `strip` after an old patchelf leaves it")
         entries = image.dynamic()
         tags = dict(entries)
         strings = image.offset_of(tags[elf.DT_STRTAB]) if entries else 0
@@ -60,19 +81,34 @@ def read_binary(path: str, label: str) -> Binary | None:
         defined = dict(_defined_versions(image, tags, strings))
         needed = dict(_needed_versions(image, tags, strings))
         search_path = texts(elf.DT_RUNPATH) or texts(elf.DT_RPATH)
+        soname = next(iter(texts(elf.DT_SONAME)), None)
+        interpreters = (each for each in image.segments if each.kind == elf.PT_INTERP)
+        interpreter = next((image.text_at(each.offset) for each in interpreters), None)
+        is_pie = tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE or (interpreter and not soname)
         return Binary(
             target=image.target,
-            soname=next(iter(texts(elf.DT_SONAME)), None),
+            soname=soname or None,
             needed=texts(elf.DT_NEEDED),
-            search_path=tuple(search_path[0].split(":")) if any(search_path) else (),
-            uses_rpath=elf.DT_RPATH in tags and elf.DT_RUNPATH not in tags,
+            search_path=tuple(search_path[-1].split(":")) if any(search_path) else (),
+            path_kind="RUNPATH" if elf.DT_RUNPATH in tags else "RPATH" if search_path else None,
+            interpreter=interpreter,
+            is_program=image.kind == elf.ET_EXEC or bool(is_pie),
             defined_versions=tuple(defined.values()),
             needed_versions=tuple(needed.values()),
+            has_version_table=elf.DT_VERSYM in tags,
             wants_executable_stack=_wants_executable_stack(image),
             isa_level=_isa_level(image),
-            page_size=_page_size(image),
-            symbols=Symbols(path, label, defined, needed),
+            page_size=math.gcd(*(math.gcd(s.align, s.address - s.offset) for s in loads)),
+            is_aligned=not any((s.address - s.offset) % max(s.align, 1) for s in loads),
+            symbols=Symbols(path, label, defined, {n: need.version for n, need in needed.items()},
+                            {n: need.library for n, need in needed.items()}),
         )
+
+
+def _is_debug_file(image: Image) -> bool:
+    """It keeps the headers of a binary, and none of its code or dynamic table."""
+    kinds = {section.kind for section in image.sections() if section.flags & elf.SHF_ALLOC}
+    return elf.SHT_NOBITS in kinds and not kinds & {elf.SHT_PROGBITS, elf.SHT_DYNAMIC}
 
 
 def code_hash(path: str, label: str) -> str | None:
@@ -89,8 +125,8 @@ def code_hash(path: str, label: str) -> str | None:
         for name, section in sorted(sections):
             digest.update(ascii((name, section.size)).encode())
             end = section.offset + section.size
-            for offset in range(section.offset, end, _HASHED_AT_ONCE):
-                digest.update(image.read(offset, min(_HASHED_AT_ONCE, end - offset)))
+            for offset in range(section.offset, end, _READ_AT_ONCE):
+                digest.update(image.read(offset, min(_READ_AT_ONCE, end - offset)))
     return digest.hexdigest() if sections else None
 
 
@@ -107,14 +143,14 @@ def _defined_versions(
 
 def _needed_versions(
     image: Image, tags: Mapping[int, int], strings: int
-) -> Iterator[tuple[int, tuple[str, str]]]:
+) -> Iterator[tuple[int, VersionNeed]]:
     offset = image.offset_of(tags[elf.DT_VERNEED]) if elf.DT_VERNEED in tags else 0
     while offset:
         _, count, library, first, step = image.unpack(elf.VERNEED, offset)
         position = offset + first
         for _ in range(count):
-            _, _, index, name, following = image.unpack(elf.VERNAUX, position)
-            yield index, (image.text_at(strings + library), image.text_at(strings + name))
+            _, flags, index, name, following = image.unpack(elf.VERNAUX, position)
+            yield index, VersionNeed(library=image.text_at(strings + library), version=image.text_at(strings + name), weak=bool(flags & elf.VER_FLG_WEAK))
             position += following
         offset = step and offset + step
 
@@ -127,9 +163,6 @@ def _wants_executable_stack(image: Image) -> bool:
     return image.target.arch == "x86_64"
 
 
-def _page_size(image: Image) -> int:
-    loads = [segment for segment in image.segments if segment.kind == elf.PT_LOAD]
-    return math.gcd(*(math.gcd(load.align, load.address - load.offset) for load in loads))
 
 
 def _isa_level(image: Image) -> int:
@@ -155,3 +188,21 @@ def _isa_level(image: Image) -> int:
 
 def _rounded(size: int, align: int) -> int:
     return size + -size % align
+
+
+def library_names_in(path: str, label: str) -> set[str]:
+    """The strings in a binary's constant data that look like the name of a library."""
+    names = set()
+    with open_image(path, label) as image:
+        for name, section in image.named_sections():
+            if not name.startswith(".rodata") or section.kind != elf.SHT_PROGBITS:
+                continue
+            end = section.offset + section.size
+            for offset in range(section.offset, end, _READ_AT_ONCE):
+                # The pieces overlap, so that each name is whole in one of them.
+                data = image.read(offset, min(_READ_AT_ONCE + 256, end - offset))
+                for suffix in _LIBRARY_SUFFIX.finditer(data):
+                    before = data[max(suffix.start() - 128, 0) : suffix.start()]
+                    stem = re.split(rb"[^\w.+%-]", before)[-1]
+                    names.add((stem + suffix[0][:-1]).decode())
+    return names

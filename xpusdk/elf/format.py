@@ -7,13 +7,14 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
 
-PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
+PT_TLS = 7
 PT_GNU_STACK = 0x6474E551
 PF_X, PF_W, PF_R = 1, 2, 4
 
-SHT_PROGBITS, SHT_STRTAB, SHT_DYNAMIC, SHT_DYNSYM = 1, 3, 6, 11
+SHT_PROGBITS, SHT_STRTAB, SHT_DYNAMIC, SHT_NOBITS, SHT_DYNSYM = 1, 3, 6, 8, 11
 SHT_GNU_HASH, SHT_GNU_VERDEF, SHT_GNU_VERSYM = 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFF
-SHF_WRITE, SHF_ALLOC = 1, 2
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 1, 2, 4, 0x400
 SHN_UNDEF, SHN_ABS = 0, 0xFFF1
 
 DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT = 0, 1, 4, 5, 6, 10, 11
@@ -22,8 +23,8 @@ DT_GNU_HASH, DT_VERSYM = 0x6FFFFEF5, 0x6FFFFFF0
 DT_VERDEF, DT_VERDEFNUM, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFD, 0x6FFFFFFE
 
 STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
-STT_OBJECT = 1
-VER_FLG_BASE = 1
+STT_FUNC, STT_TLS, STT_GNU_IFUNC = 2, 6, 10
+VER_FLG_BASE, VER_FLG_WEAK = 1, 2
 VERSYM_HIDDEN = 0x8000
 
 # `struct` formats without their byte order, by word size where that matters.
@@ -62,8 +63,15 @@ class Target(NamedTuple):
         key = (self.machine, self.bits, self.order)
         return _ARCHITECTURES.get(key, f"{self.bits}-bit ELF machine {self.machine}")
 
+    @property
+    def is_cpu(self) -> bool:
+        """As opposed to code for a GPU or another device."""
+        return (self.machine, self.bits, self.order) in _ARCHITECTURES
+
 
 class Segment(NamedTuple):
+    """A program header. `size` is its size in the file."""
+
     kind: int
     flags: int
     offset: int
@@ -73,6 +81,8 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    """A section header."""
+
     name: int
     kind: int
     flags: int

@@ -1,6 +1,7 @@
 """Bounds-checked access to the parts of an ELF file, without holding it in memory."""
 
 from __future__ import annotations
+from typing import NamedTuple
 
 import os
 import struct
@@ -13,28 +14,57 @@ from xpusdk.errors import XpusdkError
 from xpusdk.text import from_raw
 
 
+class DamagedElfError(XpusdkError):
+    """A file starts as ELF, and no loader could use it."""
+
+
+class _Header(NamedTuple):
+    """The ELF header after its identity, in the file's order."""
+
+    kind: int
+    machine: int
+    version: int
+    entry: int
+    segments: int
+    sections: int
+    flags: int
+    size: int
+    segment_size: int
+    segment_count: int
+    section_size: int
+    section_count: int
+    section_names: int
+
+
 class Image:
+    """An open ELF file."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._size = os.fstat(descriptor).st_size
+        self.size = os.fstat(descriptor).st_size
         identity = self.read(0, 16)
         bits, self._order = {1: 32, 2: 64}[identity[4]], {1: "<", 2: ">"}[identity[5]]
-        header = self.unpack(elf.HEADER[bits], 16)
-        self.kind: int = header[0]
-        self.target = elf.Target(header[1], bits, self._order, header[6])
-        self._segment_table = header[4], header[9]
-        self._section_table = header[5], header[11]
-        self._section_names: int = header[12]
-        self.segments = [
-            elf.Segment(row[0], row[1], row[2], row[3], row[5], row[7])
-            if bits == 64
-            else elf.Segment(row[0], row[6], row[1], row[2], row[4], row[7])
-            for row in self.rows(elf.SEGMENT[bits], *self._segment_table)
-        ]
+        header = _Header._make(self.unpack(elf.HEADER[bits], 16))
+        self.kind = header.kind
+        self.target = elf.Target(
+            machine=header.machine, bits=bits, order=self._order, flags=header.flags
+        )
+        self._header = header
+        self.segments = []
+        for row in self.rows(elf.SEGMENT[bits], header.segments, header.segment_count):
+            if bits == 64:
+                kind, flags, offset, address, _, size, _, align = row
+            else:
+                kind, offset, address, _, size, _, flags, align = row
+            self.segments.append(
+                elf.Segment(
+                    kind=kind, flags=flags, offset=offset, address=address, size=size, align=align
+                )
+            )
 
     def read(self, offset: int, size: int) -> bytes:
-        if size and offset + size > self._size:
-            raise ValueError("it points past its own end")
+        if size and offset + size > self.size:
+            raise ValueError("it is cut short")
         return os.pread(self._descriptor, size, offset) if size else b""
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
@@ -59,13 +89,17 @@ class Image:
         return from_raw(data.partition(b"\0")[0])
 
     def sections(self) -> list[elf.Section]:
-        rows = self.rows(elf.SECTION[self.target.bits], *self._section_table)
-        return [elf.Section(*row[:6]) for row in rows]
+        header = self._header
+        rows = self.rows(elf.SECTION[self.target.bits], header.sections, header.section_count)
+        return [
+            elf.Section(name=name, kind=kind, flags=flags, address=at, offset=offset, size=size)
+            for name, kind, flags, at, offset, size, *_ in rows
+        ]
 
     def named_sections(self) -> list[tuple[str, elf.Section]]:
         sections = self.sections()
         return [
-            (self.text_at(sections[self._section_names].offset + section.name), section)
+            (self.text_at(sections[self._header.section_names].offset + section.name), section)
             for section in sections
         ]
 
@@ -90,4 +124,4 @@ def open_image(path: str, label: str) -> Iterator[Image]:
             yield Image(file.fileno())
         except (ValueError, LookupError, OverflowError, struct.error) as error:
             reason = str(error) if isinstance(error, ValueError) else "a table is malformed"
-            raise XpusdkError(f"{label} is a damaged ELF file", found=reason) from None
+            raise DamagedElfError(f"{label} is a damaged ELF file", found=reason) from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from xpusdk.elf.binary import Binary
@@ -12,61 +12,102 @@ from xpusdk.elf.binary import Binary
 _ORIGIN = re.compile(r"\$(ORIGIN(?!\w)|\{ORIGIN\})")
 
 
+class Need(NamedTuple):
+    """A NEEDED entry, and the file that has it."""
+
+    path: str
+    name: str
+
+
 class Load(NamedTuple):
-    """The outcome of loading one file."""
+    """The outcome of loading one file into a fresh process."""
 
     # The file and all that it loads, in the order that symbols are looked up.
     scope: tuple[str, ...]
     # The file that each needed name led to.
     found: Mapping[str, str]
-    # (file, name) for each name that must come from outside.
-    outside: tuple[tuple[str, str], ...]
+    # What must come from outside.
+    outside: tuple[Need, ...]
+    # What leads to a file that is no library, which ends the search with an error.
+    blocked: Mapping[Need, str]
 
 
 def is_relative_to_origin(entry: str) -> bool:
     return _ORIGIN.match(entry) is not None
 
 
-def search_folders(path: str, binary: Binary) -> list[str]:
-    """The folders that the binary at `path` searches, apart from absolute ones."""
-    origin = posixpath.dirname(path) or "."
-    return [
-        posixpath.normpath(origin + entry[found.end() :])
-        for entry in binary.search_path
-        if (found := _ORIGIN.match(entry))
-    ]
+def route(path: str, folder: str) -> str:
+    """The search path entry that leads the file at `path` to `folder`."""
+    relative = posixpath.relpath(f"/{folder}", posixpath.dirname(f"/{path}"))
+    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
 
 
-def find_in(folders: list[str], name: str, files: Mapping[str, Binary]) -> str | None:
-    candidates = (posixpath.normpath(f"{folder}/{name}") for folder in folders)
-    return next((path for path in candidates if path in files), None)
+class Loader:
+    """The loader over one folder tree. Paths are relative to its top, with forward slashes."""
 
+    def __init__(self, binaries: Mapping[str, Binary], others: Iterable[str] = ()) -> None:
+        """`others` are the files that are not sound binaries."""
+        self.binaries = binaries
+        self._others = frozenset(others)
+        self._folders = {""}
+        for path in (*binaries, *self._others):
+            while (path := posixpath.dirname(path)) not in self._folders:
+                self._folders.add(path)
 
-def load(root: str, files: Mapping[str, Binary]) -> Load:
-    """Load `root` into a fresh process. Paths are relative, with forward slashes."""
-    scope = [root]
-    found = {soname: root} if (soname := files[root].soname) else {}
-    outside = []
-    inherited: dict[str, list[str]] = {root: []}
-    for path in scope:
-        binary = files[path]
-        own = search_folders(path, binary)
-        passed_on = own + inherited[path] if binary.uses_rpath else inherited[path]
-        folders = own if binary.search_path and not binary.uses_rpath else passed_on
-        for name in binary.needed:
-            if name in found:
-                continue
-            if origin := _ORIGIN.match(name):
-                dependency = find_in([posixpath.dirname(path) or "."], name[origin.end() :], files)
-            else:
-                dependency = find_in(folders, name, files)
-            if dependency is None:
-                outside.append((path, name))
-                continue
-            found[name] = dependency
-            if dependency not in inherited:
-                inherited[dependency] = passed_on
-                scope.append(dependency)
-                if soname := files[dependency].soname:
-                    found.setdefault(soname, dependency)
-    return Load(tuple(scope), found, tuple(outside))
+    def search_folders(self, path: str) -> list[str]:
+        """The folders of the tree that the file's own search path leads to."""
+        places = (self.expand(path, entry) for entry in self.binaries[path].search_path)
+        return [place for place in places if place is not None and place in self._folders]
+
+    def expand(self, path: str, entry: str) -> str | None:
+        """Where an entry with $ORIGIN leads. As in the kernel, `..` needs its folder to exist."""
+        if not (origin := _ORIGIN.match(entry)):
+            return None
+        place = ""
+        for part in (posixpath.dirname(path) + entry[origin.end() :]).split("/"):
+            if part == "..":
+                if not place or place not in self._folders:
+                    return None
+                place = posixpath.dirname(place)
+            elif part not in ("", "."):
+                place = posixpath.join(place, part)
+        return place
+
+    def find(self, path: str, name: str, folders: Iterable[str] | None = None) -> str | None:
+        """The file that a needed name leads to: by default, through the file's own path alone."""
+        if "/" in name:
+            candidates = [self.expand(path, name) or ""]
+        else:
+            folders = self.search_folders(path) if folders is None else folders
+            candidates = [posixpath.join(folder, name) for folder in folders]
+        arch = self.binaries[path].target.arch
+        for candidate in candidates:
+            binary = self.binaries.get(candidate)
+            # A library for another machine is passed over.
+            if (binary and binary.target.arch == arch) or candidate in self._others:
+                return candidate
+        return None
+
+    def load(self, root: str) -> Load:
+        scope = [root]
+        found = {soname: root} if (soname := self.binaries[root].soname) else {}
+        outside, blocked = [], {}
+        inherited: dict[str, list[str]] = {root: []}
+        for path in scope:
+            binary, own = self.binaries[path], self.search_folders(path)
+            passed_on = own + inherited[path] if binary.path_kind == "RPATH" else inherited[path]
+            for name in binary.needed:
+                if name in found and not is_relative_to_origin(name):
+                    continue
+                hit = self.find(path, name, own if binary.path_kind == "RUNPATH" else passed_on)
+                if hit is None:
+                    outside.append(Need(path, name))
+                elif hit not in self.binaries:
+                    blocked[Need(path, name)] = hit
+                else:
+                    found[name] = hit
+                    if hit not in inherited:
+                        inherited[hit] = passed_on
+                        scope.append(hit)
+                        found.setdefault(self.binaries[hit].soname or name, hit)
+        return Load(scope=tuple(scope), found=found, outside=tuple(outside), blocked=blocked)

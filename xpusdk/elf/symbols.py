@@ -4,28 +4,34 @@ Names stay bytes until they are shown.
 """
 
 from __future__ import annotations
+from functools import lru_cache
+from contextlib import suppress
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
 from xpusdk.elf.image import Image, open_image
-from xpusdk.text import raw
+from xpusdk.text import from_raw, raw
 
 # Name offset, info and section index of each symbol.
 _SYMBOL = {32: "I8xBxH", 64: "IBxH16x"}
 
 
 class Import(NamedTuple):
+    """A symbol that a binary leaves undefined."""
+
     name: bytes
-    weak: bool
+    weak: bool = False
     # The version that is asked for, and the library that it is asked of.
-    version: str | None
-    library: str | None
+    version: str | None = None
+    library: str | None = None
 
 
 class Exports(NamedTuple):
+    """The symbols that the loader can find in a binary."""
+
     # Every name that a reference without a version finds.
     names: frozenset[bytes]
     # The names that were defined with a version, by version.
@@ -40,23 +46,26 @@ class Exports(NamedTuple):
 
 
 class Symbols:
-    """Reads the file when first asked, so it must still exist then."""
+    """A binary's symbols. It reads the file when first asked, so that must still exist then."""
 
     def __init__(
         self,
         path: str,
         label: str,
         defined_versions: Mapping[int, str],
-        needed_versions: Mapping[int, tuple[str, str]],
+        needed_versions: Mapping[int, str],
+        needed_libraries: Mapping[int, str],
     ) -> None:
-        self._path = path
-        self._label = label
-        self._defined = defined_versions
-        self._needed = needed_versions
+        """The maps are keyed by version index."""
+        self.path = path
+        self.label = label
+        self.defined_versions = defined_versions
+        self._versions = needed_versions
+        self._libraries = needed_libraries
 
     @cached_property
     def imports(self) -> tuple[Import, ...]:
-        with open_image(self._path, self._label) as image:
+        with open_image(self.path, self.label) as image:
             tags = dict(image.dynamic())
             if not (count := _count(image, tags)):
                 return ()
@@ -64,21 +73,23 @@ class Symbols:
             table = image.rows(
                 _SYMBOL[image.target.bits], image.offset_of(tags[elf.DT_SYMTAB]), count
             )
-            imports = []
-            for index, (name, info, section) in enumerate(table):
-                if section == elf.SHN_UNDEF and name:
-                    number = versions[index] & ~elf.VERSYM_HIDDEN
-                    library, version = self._needed.get(number, (None, None))
-                    text = raw(image.text_at(strings + name))
-                    imports.append(Import(text, info >> 4 == elf.STB_WEAK, version, library))
-            return tuple(imports)
+            return tuple(
+                Import(
+                    name=raw(image.text_at(strings + name)),
+                    weak=info >> 4 == elf.STB_WEAK,
+                    version=self._versions.get(versions[index] & ~elf.VERSYM_HIDDEN),
+                    library=self._libraries.get(versions[index] & ~elf.VERSYM_HIDDEN),
+                )
+                for index, (name, info, section) in enumerate(table)
+                if section == elf.SHN_UNDEF and name
+            )
 
     @cached_property
     def exports(self) -> Exports:
         by_number: dict[int, list[bytes]] = {}
-        with open_image(self._path, self._label) as image:
+        with open_image(self.path, self.label) as image:
             tags = dict(image.dynamic())
-            if count := _count(image, tags):
+            if (count := _count(image, tags)) and not _finds_nothing(image, tags):
                 strings = image.read(image.offset_of(tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ])
                 table = image.rows(
                     _SYMBOL[image.target.bits], image.offset_of(tags[elf.DT_SYMTAB]), count
@@ -94,7 +105,7 @@ class Symbols:
         versioned: dict[str, frozenset[bytes]] = {}
         for number, names in by_number.items():
             index = number & ~elf.VERSYM_HIDDEN
-            if (version := self._defined.get(index)) is None:
+            if (version := self.defined_versions.get(index)) is None:
                 plain += names
                 continue
             # The linker adds a symbol named after each version; it is no part of the interface.
@@ -104,9 +115,97 @@ class Symbols:
             if number == index or index == 2:
                 visible += found
         unversioned = frozenset(plain)
-        return Exports(
-            unversioned.union(visible) if visible else unversioned, versioned, unversioned
-        )
+        names_found = unversioned.union(visible) if visible else unversioned
+        return Exports(names=names_found, versioned=versioned, unversioned=unversioned)
+
+    def renaming(self, names: Mapping[str, str]) -> Symbols:
+        """The same symbols, once these NEEDED entries are replaced."""
+        libraries = {index: names.get(name, name) for index, name in self._libraries.items()}
+        if libraries == self._libraries:
+            return self
+        return Symbols(self.path, self.label, self.defined_versions, self._versions, libraries)
+
+    def may_export(self, name: bytes) -> bool:
+        """Ask the Bloom filter, which spares reading a large table. It never denies an export."""
+        if self._bloom is None:
+            return True
+        words, shift, bits = self._bloom
+        code = gnu_hash(name)
+        mask = 1 << code % bits | 1 << (code >> shift) % bits
+        return words[code // bits % len(words)] & mask == mask
+
+    def offer(self, symbol: Import) -> bool:
+        return self.may_export(symbol.name) and self.exports.offer(symbol.name, symbol.version)
+
+    @cached_property
+    def _bloom(self) -> tuple[tuple[int, ...], int, int] | None:
+        with open_image(self.path, self.label) as image:
+            words, shift = _bloom_filter(image, dict(image.dynamic()))
+            return (words, shift, image.target.bits) if words else None
+
+
+class Definition(NamedTuple):
+    """A row of a 64-bit symbol table, as a linker sees it."""
+
+    name: bytes
+    info: int
+    other: int
+    section: int
+    value: int
+    size: int
+    version_index: int
+
+
+def definitions(image: Image) -> Iterator[Definition]:
+    tags = dict(image.dynamic())
+    if not (count := _count(image, tags)):
+        return
+    strings = image.read(image.offset_of(tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ])
+    table = image.rows("IBBHQQ", image.offset_of(tags[elf.DT_SYMTAB]), count)
+    for row, index in zip(table, _versions(image, tags, count), strict=True):
+        name, info, other, section, value, size = row
+        if section != elf.SHN_UNDEF and info >> 4 != elf.STB_LOCAL:
+            yield Definition(
+                name=strings[name : strings.index(0, name)],
+                info=info,
+                other=other,
+                section=section,
+                value=value,
+                size=size,
+                version_index=index,
+            )
+
+
+@lru_cache(maxsize=1 << 16)
+def gnu_hash(name: bytes) -> int:
+    value = 5381
+    for byte in name:
+        value = (value * 33 + byte) & 0xFFFFFFFF
+    return value
+
+
+def demangled(symbol: bytes) -> str:
+    """The C++ spelling of a symbol, or the symbol itself where that fails."""
+    if symbol.startswith(b"_Z"):
+        import cxxfilt  # Slow to import: it searches for libstdc++.
+
+        with suppress(cxxfilt.Error):
+            symbol = cxxfilt.demangleb(symbol)
+    return symbol.decode("utf-8", "backslashreplace")
+
+
+def _bloom_filter(image: Image, tags: Mapping[int, int]) -> tuple[tuple[int, ...], int]:
+    if elf.DT_GNU_HASH not in tags:
+        return (), 0
+    start = image.offset_of(tags[elf.DT_GNU_HASH])
+    _, _, count, shift = image.unpack("IIII", start)
+    word = "Q" if image.target.bits == 64 else "I"
+    return image.unpack(f"{count}{word}", start + 16) if count else (), shift
+
+
+def _finds_nothing(image: Image, tags: Mapping[int, int]) -> bool:
+    words, _ = _bloom_filter(image, tags)
+    return bool(words) and not any(words)
 
 
 def _versions(image: Image, tags: Mapping[int, int], count: int) -> tuple[int, ...]:
