@@ -1,4 +1,4 @@
-"""Lockfile + distro + features -> the archives, steps and usage of one SDK. Pure."""
+"""Lockfile + selection -> the archives, steps and usage of one SDK. Pure."""
 
 from __future__ import annotations
 
@@ -9,43 +9,49 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from xpusdk.errors import XpusdkError
-from xpusdk.lockfile.model import Lockfile, Pin, Step, Usage, holds
-from xpusdk.lockfile.table import likely_spelling
+from xpusdk.lockfile.model import Lockfile, Pin, Step, Usage, WheelLayout, holds
+from xpusdk.lockfile.selection import Selection, covering_selections, require_known
 
 FIELD_OFF = "False"
 LOCAL_SUFFIX = "+local"
 
 
-class Selection(NamedTuple):
-    distro: str
-    features: frozenset[str]
-
-    def __str__(self) -> str:
-        return f"{self.distro} with {', '.join(sorted(self.features)) or 'no features'}"
-
-
 class Archive(NamedTuple):
+    """A component's download for one selection."""
+
     component: str
     version: str
     distro: str
     url: str
-    root: str | None
-    expect: tuple[str, ...]
-    license_files: tuple[str, ...] | None
-    pin: Pin | None
+    root: str | None = None
+    format: str | None = None
+    expect: tuple[str, ...] = ()
+    license_files: tuple[str, ...] | None = None
+    pin: Pin | None = None
     # A local folder or archive that takes the place of the URL.
-    override: Path | None
+    override: Path | None = None
 
     @property
     def label(self) -> str:
-        return f"{self.component} {self.version} for {self.distro}"
+        return " ".join(filter(None, [self.component, self.version, "for", self.distro]))
 
     @property
     def file_name(self) -> str:
         return unquote(urlsplit(self.url).path).rpartition("/")[2]
 
+    def require_pin(self) -> Pin:
+        if self.pin is None:
+            raise XpusdkError(
+                f"{self.label} has no pin",
+                where=self.url,
+                hint=f"run `xpusdk lock --distro {self.distro}` and commit the lockfile",
+            )
+        return self.pin
+
 
 class Plan(NamedTuple):
+    """All that a lockfile says about one selection."""
+
     selection: Selection
     arch: str
     # By component.
@@ -53,63 +59,37 @@ class Plan(NamedTuple):
     steps: tuple[Step, ...]
     usage: Usage
     library_dirs: tuple[str, ...]
+    wheel: WheelLayout | None
     version_fields: Mapping[str, str]
-    # Libraries that the lockfile declares only for other selections.
+    # Libraries that the lockfile declares only for other selections. They may be globs.
     unselected_libraries: frozenset[str]
+    # Whether the tree's libraries must find each other with no variable set.
+    self_contained: bool = False
 
-
-def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
+    @property
+    def layout(self) -> WheelLayout:
+        if self.wheel is None:
             raise XpusdkError(
-                f"the lockfile has no {kind} `{name}`", hint=likely_spelling(name, known)
+                "the lockfile does not say where a wheel's libraries go",
+                hint='add a [wheel] table with library-dir = "PACKAGE/libs"',
             )
+        return self.wheel
 
-
-def select(
-    lockfile: Lockfile, distro: str | None = None, switches: Mapping[str, bool] | None = None
-) -> Selection:
-    """The distro's default features, with those in `switches` turned on or off."""
-    distro = distro or lockfile.default_distro
-    switches = switches or {}
-    require_known("distro", [distro], lockfile.distros)
-    require_known("feature", switches, lockfile.features)
-    features = set()
-    for name, feature in lockfile.features.items():
-        if switches.get(name) and distro not in feature.distros:
-            raise XpusdkError(
-                f"the feature {name} does not exist for {distro}",
-                hint=f"the distros that have it: {', '.join(feature.distros) or 'none'}",
-            )
-        if switches.get(name, feature.default) and distro in feature.distros:
-            features.add(name)
-    return Selection(distro, frozenset(features))
-
-
-def selections(lockfile: Lockfile, distro: str) -> Iterator[Selection]:
-    """Every selection of a distro, those nearest to its default first."""
-    default = select(lockfile, distro).features
-    offered = [name for name, feature in lockfile.features.items() if distro in feature.distros]
-    for count in range(len(offered) + 1):
-        for flipped in itertools.combinations(offered, count):
-            yield Selection(distro, default.symmetric_difference(flipped))
-
-
-def flags_for(lockfile: Lockfile, selection: Selection) -> list[str]:
-    """The flags that turn the lockfile's default into `selection`."""
-    default = select(lockfile, selection.distro).features
-    return [
-        *([f"--distro {selection.distro}"] if selection.distro != lockfile.default_distro else []),
-        *(f"--with {name}" for name in sorted(selection.features - default)),
-        *(f"--without {name}" for name in sorted(default - selection.features)),
-    ]
+    def missing_pins(self) -> list[XpusdkError]:
+        problems = []
+        for archive in self.archives.values():
+            try:
+                if not archive.override:
+                    archive.require_pin()
+            except XpusdkError as problem:
+                problems.append(problem)
+        return problems
 
 
 def make_plan(
     lockfile: Lockfile, selection: Selection, overrides: Mapping[str, Path] | None = None
 ) -> Plan:
-    overrides = overrides or {}
-    active = selection.features | {selection.distro}
+    overrides, active = overrides or {}, selection.active
     archives = {archive.component: archive for archive in _archives(lockfile, selection, overrides)}
     require_known("component", overrides, lockfile.components)
     if unused := [name for name in overrides if name not in archives]:
@@ -130,46 +110,59 @@ def make_plan(
         ),
         usage=usage,
         library_dirs=lockfile.library_dirs,
-        version_fields=_version_fields(lockfile, active, archives, overrides),
+        wheel=lockfile.wheel,
+        version_fields=_version_fields(lockfile, selection, archives, overrides),
         unselected_libraries=frozenset(
             name for _, other in lockfile.uses for name in other.libraries
-        ).difference(usage.libraries),
+        ).difference(usage.libraries, dict(usage.served_by)),
     )
 
 
-def plans(lockfile: Lockfile, distros: Iterable[str]) -> Iterator[Plan]:
+def covering_plans(lockfile: Lockfile, distros: Iterable[str]) -> list[Plan]:
+    """One plan for each distinct SDK among the covering selections."""
+    distinct: dict[object, Plan] = {}
     for distro in distros:
-        for selection in selections(lockfile, distro):
-            yield make_plan(lockfile, selection)
+        for selection in covering_selections(lockfile, distro):
+            plan = make_plan(lockfile, selection)
+            distinct.setdefault((*plan.archives.values(), plan.steps, plan.usage), plan)
+    return list(distinct.values())
 
 
 def archives_by_url(lockfile: Lockfile, distros: Iterable[str]) -> dict[str, Archive]:
     """Every archive that some selection of these distros uses."""
     found: dict[str, Archive] = {}
     for distro in distros:
-        for selection in selections(lockfile, distro):
+        for selection in covering_selections(lockfile, distro):
             for archive in _archives(lockfile, selection, {}):
                 found.setdefault(archive.url, archive)
     return found
 
 
+def version_of(lockfile: Lockfile, component: str, selection: Selection) -> str | None:
+    """Whether or not the selection uses the component."""
+    variant = lockfile.components[component].variant_for(selection.active)
+    return variant.versions.get(selection.distro)
+
+
 def _archives(
     lockfile: Lockfile, selection: Selection, overrides: Mapping[str, Path]
 ) -> Iterator[Archive]:
-    active = selection.features | {selection.distro}
+    distro, active = selection.distro, selection.active
     for name, component in lockfile.components.items():
-        variant = next(variant for variant in component.variants if holds(variant.when, active))
-        url = variant.urls.get(selection.distro)
-        if url and holds(component.when, active):
+        if not holds(component.when, active):
+            continue
+        variant = component.variant_for(active)
+        if location := variant.locations.get(distro):
             yield Archive(
                 component=name,
-                version=component.version + (LOCAL_SUFFIX if name in overrides else ""),
-                distro=selection.distro,
-                url=url,
-                root=variant.roots.get(selection.distro),
-                expect=component.expect,
+                version=variant.versions[distro] + (LOCAL_SUFFIX if name in overrides else ""),
+                distro=distro,
+                url=location.url,
+                root=location.root,
+                format=component.format,
+                expect=variant.expect,
                 license_files=component.license_files,
-                pin=None if name in overrides else lockfile.pins.get(url),
+                pin=None if name in overrides else lockfile.pins.get(location.url),
                 override=overrides.get(name),
             )
 
@@ -180,13 +173,15 @@ def _merged(usages: Iterable[Usage]) -> Usage:
 
 
 def _version_fields(
-    lockfile: Lockfile, active: frozenset[str], used: Collection[str], overridden: Collection[str]
+    lockfile: Lockfile, selection: Selection, used: Collection[str], overridden: Collection[str]
 ) -> dict[str, str]:
     # A field speaks for every component that shares its version.
     local = {lockfile.components[name].version_owner for name in overridden}
     values = {}
     for name, field in (lockfile.wheel.version_fields if lockfile.wheel else {}).items():
-        component = lockfile.components[field.component]
-        value = component.version + (LOCAL_SUFFIX if component.version_owner in local else "")
-        values[name] = value if field.component in used and holds(field.when, active) else FIELD_OFF
+        values[name] = FIELD_OFF
+        if field.component in used and holds(field.when, selection.active):
+            is_local = lockfile.components[field.component].version_owner in local
+            version = version_of(lockfile, field.component, selection)
+            values[name] = f"{version}{LOCAL_SUFFIX if is_local else ''}"
     return values

@@ -24,7 +24,7 @@ def find_lockfile(*starts: Path) -> Path:
     raise XpusdkError(
         f"there is no {FILE_NAME} here or in a folder above",
         where=starts[0],
-        hint="run `xpusdk init` to write one, or name one with --lockfile",
+        hint="run `xpusdk init` or `xpusdk add` to write one, or name one with --lockfile",
     )
 
 
@@ -51,12 +51,13 @@ def decode(data: bytes, where: str) -> str:
 def parse(text: str, where: str) -> Lockfile:
     text = text.removeprefix(BOM)
     try:
-        data = tomli.loads(text)
+        return validate(tomli.loads(text), text, where)
     except tomli.TOMLDecodeError as error:
         raise _syntax_error(text, where, error) from None
-    except (RecursionError, ValueError) as error:
+    except RecursionError:
+        raise XpusdkError("the lockfile is nested too deeply", where=where) from None
+    except ValueError as error:
         raise XpusdkError("the lockfile is not valid TOML", where=where, found=str(error)) from None
-    return validate(data, text, where)
 
 
 def load(path: Path) -> Lockfile:

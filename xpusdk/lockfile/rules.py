@@ -1,6 +1,7 @@
 """What each kind of value in a lockfile may look like."""
 
 from __future__ import annotations
+import keyword
 
 import re
 from urllib.parse import unquote, urlsplit
@@ -16,12 +17,13 @@ architecture = one_of(ARCHITECTURES)
 name = matching(r"[a-z][a-z0-9_.-]*", "lower-case letters, digits, `_`, `.` and `-`")
 file_name = matching(r"(?!\.\.?$)[^/]+", "a file name with no folder, such as libfoo.so")
 define = matching(rf"{_IDENTIFIER}(=.*)?", "NAME or NAME=VALUE")
+cmake_variable = matching(_IDENTIFIER, "the name of a CMake variable")
+search_path = matching(r"[^@].*", "folders joined by `:`, such as $ORIGIN")
 sha256 = matching(r"[0-9a-fA-F]{64}", "64 hex digits")
 tree_hash = matching(r"[tT]1:[0-9a-fA-F]{64}", "`t1:` and 64 hex digits")
 
 
 def python_name(value: str) -> str | None:
-    import keyword
 
     if re.fullmatch(_IDENTIFIER, value) and not keyword.iskeyword(value):
         return None

@@ -1,6 +1,8 @@
 """Version 1 of the lockfile format: parsed TOML in, a validated `Lockfile` out."""
 
 from __future__ import annotations
+import re
+from xpusdk.lockfile.model import CMakeOptions, Pairs
 
 from collections.abc import Collection
 from typing import Any
@@ -21,8 +23,8 @@ from xpusdk.lockfile.model import (
 )
 from xpusdk.lockfile.table import Rule, Table, one_of, printable
 
-# `lock` tries every combination of features.
-MAX_FEATURES = 12
+MAX_FEATURES = 64
+_UNITS = {"": 1, "B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
 def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
@@ -31,7 +33,7 @@ def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
     _check_format_version(top, where)
     top.allow(
         *("lock-version", "default-distro", "library-dirs", "distros", "features"),
-        *("components", "steps", "uses", "wheel", "pins"),
+        *("components", "steps", "uses", "wheel", "cmake", "pins"),
     )
     distros = _distros(top)
     features = _features(top, distros)
@@ -50,6 +52,7 @@ def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
         library_dirs=_paths(top, "library-dirs", rules.tree_path) or ("lib",),
         uses=tuple(_use(table, term) for table in top.array("uses")),
         wheel=_wheel(top.table("wheel"), term, components) if "wheel" in top else None,
+        cmake=_cmake(top.table("cmake"), distros, features, components) if "cmake" in top else None,
         pins={url: _pin(table) for url, table in top.table("pins").tables(printable)},
     )
     if not problems:
@@ -90,7 +93,7 @@ def _features(top: Table, distros: Collection[str]) -> dict[str, Feature]:
         if name in distros:
             section.complain(name, "has the name of a distro, so `when` could not tell them apart")
         offered = table.texts("distros", one_of(distros)) if "distros" in table else tuple(distros)
-        features[name] = Feature(table.value("default", bool, False), offered)
+        features[name] = Feature(default=table.value("default", bool, False), distros=offered)
     if len(features) > MAX_FEATURES:
         top.complain("features", f"has more than the limit of {MAX_FEATURES} entries")
     return features
@@ -104,7 +107,7 @@ def _check_features_have_archives(section: Table, lockfile: Lockfile) -> None:
             if len(condition) != 1 or condition[0] not in lockfile.features:
                 continue
             offered = lockfile.features[condition[0]].distros
-            if lacking := [distro for distro in offered if distro not in variant.urls]:
+            if lacking := [distro for distro in offered if distro not in variant.locations]:
                 section.complain(
                     condition[0],
                     f"is offered on {', '.join(lacking)}, where {name} has no archive for it",
@@ -116,30 +119,45 @@ def _paths(table: Table, key: str, rule: Rule) -> tuple[str, ...]:
     return tuple(map(rules.normal_path, table.texts(key, rule)))
 
 
-def _copies(table: Table, destination: Rule) -> tuple[tuple[str, str], ...]:
+def _copies(table: Table, destination: Rule) -> Pairs:
+    def folders(glob: str) -> tuple[str, ...]:
+        if isinstance(table.data[glob], list) and table.data[glob]:
+            return table.texts(glob, destination)
+        return (table.text(glob, destination),)
+
     return tuple(
-        (rules.normal_path(glob), rules.normal_path(table.text(glob, destination)))
+        (rules.normal_path(glob), rules.normal_path(folder))
         for glob in table.keys(rules.inner_path)
+        for folder in folders(glob)
     )
 
 
+def _pairs(table: Table, key: Rule, value: Rule) -> Pairs:
+    return tuple((rules.normal_path(name), table.text(name, value)) for name in table.keys(key))
+
+
 def _step(table: Table, term: Rule, components: Collection[str]) -> Step:
-    table.allow("when", "component", "remove", "copy")
-    if "remove" not in table and "copy" not in table:
-        table.complain("copy", "is missing: a step must copy or remove something")
+    actions = ("remove", "copy", "symlink", "search-path")
+    table.allow("when", "component", "follow-symlinks", *actions)
+    if not any(action in table for action in actions):
+        table.complain("copy", f"is missing: a step needs one of {', '.join(actions)}")
     read_component = table.text if "copy" in table else table.optional_text
     return Step(
         when=table.texts("when", term),
         component=read_component("component", one_of(components)),
         remove=_paths(table, "remove", rules.inner_path),
         copy=_copies(table.table("copy"), rules.tree_path),
+        follow_symlinks=table.value("follow-symlinks", bool, False),
+        symlink=_pairs(table.table("symlink"), rules.tree_path, printable),
+        search_path=_pairs(table.table("search-path"), rules.tree_path, rules.search_path),
     )
 
 
 def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
     table.allow(
         *("when", "defines", "include-dirs", "link", "vendor", "dlopen"),
-        *("host-libraries", "host-symbols", "wheel-files"),
+        *("host-libraries", "host-symbols", "wheel-files", "wheel-files-except"),
+        *("served-by", "private"),
     )
     dlopen = table.table("dlopen")
     return table.texts("when", term), Usage(
@@ -151,21 +169,54 @@ def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
         host_libraries=table.texts("host-libraries", rules.file_name),
         host_symbols=table.texts("host-symbols"),
         wheel_files=_copies(table.table("wheel-files"), rules.inner_path),
+        wheel_files_except=_paths(table, "wheel-files-except", rules.inner_path),
+        served_by=_pairs(table.table("served-by"), rules.file_name, rules.file_name),
+        private=table.texts("private", rules.file_name),
     )
 
 
 def _wheel(table: Table, term: Rule, components: Collection[str]) -> WheelLayout:
-    table.allow("library-dir", "version-module", "version-fields")
+    table.allow("library-dir", "version-module", "version-fields", "repair-search-paths", "keep-search-paths", "max-size")
     fields = {}
     for name, field in table.table("version-fields").tables(rules.field_name):
         field.allow("component", "when")
         component = field.text("component", one_of(components))
-        fields[name] = VersionField(component, field.texts("when", term))
+        fields[name] = VersionField(component=component, when=field.texts("when", term))
     read_module = table.text if fields else table.optional_text
     return WheelLayout(
         library_dir=rules.normal_path(table.text("library-dir", rules.inner_path)),
         version_module=read_module("version-module", rules.module_name),
         version_fields=fields,
+        repair_search_paths=table.value("repair-search-paths", bool, False),
+        keep_search_paths=table.texts("keep-search-paths"),
+        max_size=_size(table, "max-size") if "max-size" in table else None,
+    )
+
+
+def _size(table: Table, key: str) -> int:
+    value = table.data[key]
+    text = str(value) if isinstance(value, str | int) else ""
+    found = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([A-Za-z]*)", text)
+    units = {name.lower(): factor for name, factor in _UNITS.items()}
+    if found and found[2].lower() in units:
+        return round(float(found[1]) * units[found[2].lower()])
+    table.complain(key, "is not valid", expected='bytes, or text such as "100 MB" or "2 GiB"')
+    return 0
+
+
+def _cmake(
+    table: Table, distros: Collection[str], features: Collection[str], components: Collection[str]
+) -> CMakeOptions:
+    def names(key: str, choices: Collection[str]) -> dict[str, str]:
+        return dict(_pairs(table.table(key), rules.cmake_variable, one_of(choices)))
+
+    table.allow("distros", "features", "fixed", "versions")
+    fixed = table.table("fixed")
+    return CMakeOptions(
+        distros=names("distros", distros),
+        features=names("features", features),
+        fixed={name: fixed.value(name, bool, False) for name in fixed.keys(rules.cmake_variable)},
+        versions=names("versions", components),
     )
 
 
@@ -175,4 +226,4 @@ def _pin(table: Table) -> Pin:
     if size < 0:
         table.complain("size", "is negative")
     sha256, tree = table.text("sha256", rules.sha256), table.text("tree", rules.tree_hash)
-    return Pin(sha256.lower(), size, tree.lower())
+    return Pin(sha256=sha256.lower(), size=size, tree=tree.lower())

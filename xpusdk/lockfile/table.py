@@ -1,6 +1,7 @@
 """Typed reading of a TOML table, which gathers every problem instead of stopping at the first."""
 
 from __future__ import annotations
+import reprlib
 
 import json
 import re
@@ -46,6 +47,8 @@ def one_of(choices: Collection[str]) -> Rule:
 
 
 class Table:
+    """One table of a lockfile, and the list that its problems go to."""
+
     def __init__(self, data: dict[str, Any], name: str, problems: list[XpusdkError]) -> None:
         self.data = data
         self.name = name
@@ -74,14 +77,15 @@ class Table:
         value = self.data[key]
         if type(value) is kind:
             return value
-        self.complain(key, "has the wrong type", expected=_TYPE_NAMES[kind], found=str(value))
+        self.complain(key, "has the wrong type", expected=_TYPE_NAMES[kind], found=reprlib.repr(value))
         return default
 
     def checked(self, key: str, value: object, rule: Rule) -> str:
         wanted = (printable(value) or rule(value)) if isinstance(value, str) else _TYPE_NAMES[str]
         if wanted:
-            self.complain(key, "is not valid", expected=wanted, found=repr(value))
-        return str(value)
+            shown = repr(value) if isinstance(value, str) else reprlib.repr(value)
+            self.complain(key, "is not valid", expected=wanted, found=shown)
+        return value if isinstance(value, str) else ""
 
     def text(self, key: str, rule: Rule = printable) -> str:
         if key not in self.data:

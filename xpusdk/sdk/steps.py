@@ -1,6 +1,10 @@
 """Run a plan's steps as `rm -rf` and `cp -r --remove-destination` would, on trees in memory."""
 
 from __future__ import annotations
+from typing import NamedTuple
+import posixpath
+from collections.abc import Iterator
+from xpusdk.sdk.tree import is_glob
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,8 +14,17 @@ from xpusdk.lockfile.model import Step
 from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.tree import FOLDER, Entry, LeavesTreeError, Tree, join
 
-_ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|\.(tar|tgz|tbz2|txz|zip|whl)$")
+_ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|\.(tar|tgz|tbz2|txz|zip|whl|deb|conda)$")
 _LISTED_NAMES = 12
+
+
+class _Source(NamedTuple):
+    """What a step copies from."""
+
+    archive: Archive
+    contents: Tree
+    root: str
+    follow_symlinks: bool
 
 
 def root_of(archive: Archive, contents: Tree) -> str:
@@ -22,6 +35,9 @@ def root_of(archive: Archive, contents: Tree) -> str:
             return place
         if not archive.override:
             raise _lacks(archive, contents, "", archive.root, "its `root` folder")
+    if archive.format:
+        # A package holds the paths that it installs, with no folder around them.
+        return ""
     namesake = _ARCHIVE_SUFFIX.sub("", archive.file_name)
     if contents.is_folder(namesake):
         return namesake
@@ -53,9 +69,14 @@ def run_steps(
         for pattern, destination in step.copy:
             name = step.component or ""
             try:
-                notes += _copy(
-                    archives[name], contents[name], roots[name], pattern, destination, tree
-                )
+                source = _Source(archives[name], contents[name], roots[name], step.follow_symlinks)
+                notes += _copy(source, pattern, destination, tree)
+            except XpusdkError as problem:
+                problems.append(problem)
+        # These may concern any component's files.
+        for path, target in step.symlink if len(contents) == len(archives) else ():
+            try:
+                _symlink(tree, path, target)
             except XpusdkError as problem:
                 problems.append(problem)
     for path, entry in tree.entries.items():
@@ -64,32 +85,57 @@ def run_steps(
                 tree.resolve(path)
             except LeavesTreeError:
                 reason = f"the link `{path}` -> `{entry.value}` leaves the SDK tree"
-                problems.append(_misfit(archives[entry.component], reason))
+                owner = archives.get(entry.component)
+                problems.append(_misfit(owner, reason) if owner else XpusdkError(reason))
     raise_together("the archives do not fit the lockfile's steps", problems)
     return tree, notes
 
 
-def _copy(
-    archive: Archive, contents: Tree, root: str, pattern: str, destination: str, tree: Tree
-) -> list[str]:
-    matches = [path for _, path in contents.glob(pattern, root)]
+def _copy(source: _Source, pattern: str, destination: str, tree: Tree) -> list[str]:
+    archive, contents = source.archive, source.contents
+    matches = [path for _, path in contents.glob(pattern, source.root)]
     if not matches:
-        raise _lacks(archive, contents, root, pattern, "a match for a copy step")
+        raise _lacks(archive, contents, source.root, pattern, "a match for a copy step")
     notes = []
     try:
         folder = tree.resolve(destination)
         _place(tree, folder, FOLDER)
         for match in matches:
-            parent_length = len(match) - len(match.rpartition("/")[2])
-            for path in contents.walk(match):
-                entry = contents.entries[path]._replace(component=archive.component)
-                target = join(folder, path[parent_length:])
-                old = _place(tree, target, entry)
+            for target, entry in _walk(source, match, join(folder, posixpath.basename(match))):
+                old = _place(tree, target, entry._replace(component=archive.component))
                 if old and old.value != entry.value:
-                    notes.append(f"{target} from {entry.component} replaces {old.component}'s")
+                    notes.append(f"{target} from {archive.component} replaces {old.component}'s")
     except XpusdkError as problem:
         raise _misfit(archive, problem.what) from None
     return notes
+
+
+def _walk(
+    source: _Source, path: str, target: str, above: tuple[str, ...] = ()
+) -> Iterator[tuple[str, Entry]]:
+    """What a copy of `path` to `target` makes, parents first."""
+    if source.follow_symlinks:
+        place = source.contents.locate(path)
+        if not place or place in above:
+            raise XpusdkError(f"the link `{path}` leads to nothing in the archive, or in a circle")
+        path = place
+    yield target, source.contents.entries[path]
+    for name in source.contents.names_in(path):
+        yield from _walk(source, join(path, name), join(target, name), (*above, path))
+
+
+def _symlink(tree: Tree, path: str, target: str) -> None:
+    """A glob as the target follows a SONAME from version to version: the shortest match wins."""
+    folder, name = posixpath.split(path)
+    folder = tree.resolve(folder)
+    path = join(folder, name)
+    if is_glob(target):
+        found = (spelled for spelled, match in tree.glob(target, folder) if match != path)
+        target = min(found, key=len, default=target)
+    place = tree.locate(join(folder, target)) if not target.startswith("/") else None
+    if not place or place == path:
+        raise XpusdkError(f"the link `{path}` -> `{target}` would lead to nothing in the SDK tree")
+    _place(tree, path, Entry("link", target, component=tree.entries[place].component))
 
 
 def _place(tree: Tree, path: str, entry: Entry) -> Entry | None:

@@ -5,6 +5,7 @@ member can write through a link or outside a folder. Paths are UTF-8 with surrog
 """
 
 from __future__ import annotations
+from collections.abc import Iterable
 
 import hashlib
 import re
@@ -22,6 +23,8 @@ _MAX_LINK_HOPS = 40
 
 
 class Entry(NamedTuple):
+    """A file, link or folder."""
+
     kind: Kind
     # A file's fingerprint, or a link's target.
     value: str = ""
@@ -34,12 +37,17 @@ class Entry(NamedTuple):
     def is_file(self) -> bool:
         return self.kind in ("file", "executable")
 
+    @property
+    def content(self) -> tuple[str, str]:
+        """Equal for two entries that would look the same on disk."""
+        return self.kind, self.value
+
 
 FOLDER = Entry("folder")
 
 
 class LeavesTreeError(XpusdkError):
-    pass
+    """A link leads above the top of its tree."""
 
 
 def file_kind(mode: int) -> Kind:
@@ -54,7 +62,13 @@ def is_glob(text: str) -> bool:
     return re.search(r"[*?[]", text) is not None
 
 
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
 class Tree:
+    """Entries by path."""
+
     def __init__(self) -> None:
         # The top folder, "", is not among them.
         self.entries: dict[str, Entry] = {}
@@ -144,7 +158,8 @@ class Tree:
         part, *rest = parts
         if part == "**":
             yield from self._glob(rest or ["*"], spelled, folder, above)
-        for name in self.names_in(folder):
+        children = self._children.get(folder, set())
+        for name in self.names_in(folder) if is_glob(part) else children & {part}:
             if not fnmatchcase(name, part) or (name[0] == "." and part[0] != "."):
                 continue
             path = join(folder, name)

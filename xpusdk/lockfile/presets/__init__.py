@@ -20,3 +20,9 @@ def preset_bytes(name: str) -> bytes:
             f"there is no preset `{name}`", hint=f"the presets are {', '.join(preset_names())}"
         )
     return (_FOLDER / f"{name}.toml").read_bytes()
+
+
+def preset_summaries() -> dict[str, str]:
+    """Each preset's first line says what it is."""
+    firsts = {name: preset_bytes(name).decode().partition("\n")[0] for name in preset_names()}
+    return {name: line.removeprefix("# ") for name, line in firsts.items()}

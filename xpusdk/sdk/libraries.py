@@ -1,0 +1,195 @@
+"""Which names are one library, and which files are the same build of it.
+
+The assembler and the review both ask here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from posixpath import basename, dirname
+from typing import NamedTuple
+
+from xpusdk.elf.binary import Binary, code_hash, read_binary
+from xpusdk.elf.image import DamagedElfError
+from xpusdk.errors import XpusdkError
+from xpusdk.sdk.tree import Entry, Tree, join
+from xpusdk.text import from_raw
+
+# What auditwheel and `private` put into a name: libfoo-1a2b3c4d.so.1.
+_HASH = re.compile(r"(-[0-9a-f]{8})+(?=\.|$)")
+_LINKER_SCRIPT = re.compile(r"\b(?:INPUT|GROUP)\s*\(\s*\"?([^\s\",()]+)")
+_MAX_TEXT_LINK = 4096
+_MAX_TEXT_HOPS = 8
+
+
+class Library(NamedTuple):
+    """A shared library of the SDK tree."""
+
+    # Of the real file.
+    path: str
+    entry: Entry
+    binary: Binary
+    # What the loader knows it by: its SONAME, or a file name where that won't do.
+    name: str
+
+
+def library_stem(name: str) -> str:
+    """`libfoo.so` for `libfoo.so.1.2`."""
+    stem, suffix, _ = name.partition(".so.")
+    return stem + ".so" if suffix else name
+
+
+def with_hash(name: str, digest: str) -> str:
+    base, dot, rest = name.partition(".")
+    return f"{base}-{digest[:8]}{dot}{rest}"
+
+
+def without_hash(name: str) -> str:
+    return _HASH.sub("", name, count=1)
+
+
+def text_link(entry: Entry) -> str | None:
+    """The file that a linker script names, or that a symlink did before a ZIP made it text."""
+    if not 0 < entry.size <= _MAX_TEXT_LINK:
+        return None
+    text = from_raw(Path(entry.source).read_bytes())
+    if script := _LINKER_SCRIPT.search(re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)):
+        return basename(script[1])
+    return text.strip() if re.fullmatch(r"[\w./+-]+\s*", text) else None
+
+
+class Libraries(Mapping[str, Library]):
+    """The libraries in a tree's library folders, by every name that leads to one."""
+
+    def __init__(self, tree: Tree, folders: Sequence[str], declared: Sequence[str] = ()) -> None:
+        """Among files with one SONAME, the one that a `declared` name leads to counts."""
+        self._tree = tree
+        self._declared = declared
+        self._read: dict[str, Binary | None] = {}
+        self.damaged: dict[str, XpusdkError] = {}
+        found: dict[str, Library] = {}
+        for folder in folders:
+            for name in tree.names_in(tree.locate(folder) or folder):
+                if name not in found and (library := self.at(join(folder, name))):
+                    found[name] = library
+        self._by_name = self._named(found)
+
+    def __getitem__(self, name: str) -> Library:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    @cached_property
+    def distinct(self) -> dict[str, Library]:
+        """Each library once, by the name that the loader knows it by."""
+        distinct: dict[str, Library] = {}
+        for name in self._preferred(self._by_name):
+            distinct.setdefault(self[name].name, self[name])
+        return distinct
+
+    def needed_as(self, name: str) -> Library | None:
+        """The library that a NEEDED entry means."""
+        library = self.get(basename(name)) or self.distinct.get(basename(name))
+        return library and self.distinct[library.name]
+
+    def at(self, path: str) -> Library | None:
+        """The library that a path of the tree leads to, through links of any kind."""
+        for _ in range(_MAX_TEXT_HOPS):
+            if not (entry := self._tree.file_at(path)):
+                return None
+            real = self._tree.resolve(path)
+            if binary := self.binary_of(entry, real):
+                name = basename(binary.soname or real)
+                return None if binary.is_program else Library(real, entry, binary, name)
+            if ".so" not in basename(path) or not (target := text_link(entry)):
+                return None
+            path = join(dirname(real), target)
+        return None
+
+    def binary_of(self, entry: Entry, path: str) -> Binary | None:
+        """A damaged file matters only if it is used, so it is noted and passed over."""
+        if entry.value not in self._read:
+            try:
+                label = f"{path} from {entry.component}"
+                self._read[entry.value] = read_binary(entry.source, label)
+            except DamagedElfError as error:
+                self._read[entry.value] = None
+                self.damaged[entry.value] = error
+        return self._read[entry.value]
+
+    def is_build_of(self, library: Library, binary: Binary, fingerprint: str) -> bool:
+        """Whether a file is this very library, though it may be stripped, patched or renamed."""
+        if fingerprint == library.entry.value:
+            return True
+        code = _code_hash(binary.symbols.path, binary.symbols.label, fingerprint)
+        if code != _code_hash(library.entry.source, library.path, library.entry.value):
+            return False
+        return self._interface(binary) == self._interface(library.binary)
+
+    def _interface(self, binary: Binary) -> object:
+        def meant(name: str) -> str:
+            plain = without_hash(basename(name))
+            library = self.needed_as(name) or self.needed_as(plain)
+            return library.name if library else plain
+
+        imports = {(each.name, each.version, each.weak) for each in binary.symbols.imports}
+        needs = {meant(name) for name in binary.needed}
+        return binary.symbols.exports, set(binary.defined_versions), imports, needs
+
+    def _preferred(self, found: Mapping[str, Library]) -> list[str]:
+        """Declared names first, then link names, then SONAMEs."""
+        ranks = {name: rank for rank, name in enumerate(self._declared)}
+
+        def rank(name: str) -> tuple[int, bool, bool]:
+            own = found[name].name
+            return ranks.get(name, len(ranks)), name != library_stem(own), name != own
+
+        return sorted(found, key=rank)
+
+    def _named(self, found: Mapping[str, Library]) -> dict[str, Library]:
+        """Give a file name to each library whose SONAME does not tell it from the others."""
+        by_content: dict[str, Library] = {}
+        taken: set[str] = set()
+        for name in self._preferred(found):
+            library = found[name]
+            if library.entry.value in by_content:
+                continue
+            # Plugins that were all linked with one SONAME are still different libraries.
+            is_other = name in self._declared and library_stem(name) != library_stem(library.name)
+            namesake = found.get(library.name)
+            clashes = library.name in taken or (
+                namesake is not None and namesake.entry.value != library.entry.value
+            )
+            if not library.binary.soname or (is_other and clashes):
+                library = library._replace(name=name)
+            by_content[library.entry.value] = library
+            taken.add(library.name)
+        return {name: by_content[library.entry.value] for name, library in found.items()}
+
+
+def successors(old: Libraries, new: Libraries) -> dict[str, str]:
+    """Which library of `new` continues each of `old`: the same name, or else a new SONAME."""
+    pairs = {name: name for name in old.distinct if name in new.distinct}
+    added = [name for name in new.distinct if name not in old.distinct]
+    # Of several generations, the one that the link name leads to has the first claim.
+    linked = {library.name for name, library in old.items() if name == library_stem(name)}
+    for name in sorted(old.distinct.keys() - pairs.keys(), key=lambda n: (n not in linked, n)):
+        by_file = (new[n].name for n, each in old.items() if each.name == name and n in new)
+        by_stem = (other for other in added if library_stem(other) == library_stem(name))
+        if heir := next((other for other in (*by_file, *by_stem) if other in added), None):
+            pairs[name] = heir
+            added.remove(heir)
+    return pairs
+
+
+@lru_cache(maxsize=256)
+def _code_hash(file: str, label: str, fingerprint: str) -> str | None:
+    """`fingerprint` only keys the cache."""
+    return code_hash(file, label)
