@@ -13,7 +13,7 @@ from posixpath import basename
 
 from xpusdk.assembler.policy import is_loader, is_system
 from xpusdk.elf.binary import Binary, library_stem
-from xpusdk.elf.demangle import demangled
+from xpusdk.elf.symbols import demangled
 from xpusdk.elf.loader import Load
 from xpusdk.elf.symbols import Import
 from xpusdk.errors import XpusdkError

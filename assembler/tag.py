@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from xpusdk.assembler.policy import Policy, is_loader, policies
 from xpusdk.elf.binary import Binary
-from xpusdk.elf.demangle import demangled
+from xpusdk.elf.symbols import demangled
 from xpusdk.elf.loader import Load, find_in, search_folders
 from xpusdk.errors import XpusdkError
 

@@ -8,20 +8,21 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Note": "events",
     "Progress": "events",
-    "Settings": "operations.settings",
+    "Settings": "settings",
     "UsageError": "errors",
     "XpusdkError": "errors",
+    "add": "operations.add",
     "bump": "operations.bump",
     "check": "operations.check",
     "check_lock": "operations.lock",
     "clean_store": "operations.store",
     "diff": "operations.diff",
-    "environment": "operations.fetch",
+    "environment": "operations.run",
     "fetch": "operations.fetch",
     "init": "operations.init",
     "list_store": "operations.store",
@@ -36,16 +37,17 @@ if TYPE_CHECKING:
     from xpusdk.errors import XpusdkError as XpusdkError
     from xpusdk.events import Note as Note
     from xpusdk.events import Progress as Progress
+    from xpusdk.operations.add import add as add
     from xpusdk.operations.bump import bump as bump
     from xpusdk.operations.check import check as check
     from xpusdk.operations.diff import diff as diff
-    from xpusdk.operations.fetch import environment as environment
+    from xpusdk.operations.run import environment as environment
     from xpusdk.operations.fetch import fetch as fetch
     from xpusdk.operations.init import init as init
     from xpusdk.operations.lock import check_lock as check_lock
     from xpusdk.operations.lock import lock as lock
     from xpusdk.operations.mirror import mirror as mirror
-    from xpusdk.operations.settings import Settings as Settings
+    from xpusdk.settings import Settings as Settings
     from xpusdk.operations.store import clean_store as clean_store
     from xpusdk.operations.store import list_store as list_store
     from xpusdk.operations.store import verify_store as verify_store

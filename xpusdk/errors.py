@@ -1,6 +1,7 @@
 """The one exception that xpusdk raises."""
 
 from __future__ import annotations
+from xpusdk.text import visible
 
 import errno
 import os
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 class XpusdkError(Exception):
     """What went wrong, where, what was found and expected, and the way out.
 
-    `problems` holds the separate faults when there are several.
+    `problems` holds the separate faults when there are several. Only a list in `found` spans lines.
     """
 
     def __init__(
@@ -20,7 +21,7 @@ class XpusdkError(Exception):
         *,
         where: str | os.PathLike[str] | None = None,
         expected: str | None = None,
-        found: str | None = None,
+        found: str | list[str] | None = None,
         hint: str | None = None,
         problems: Sequence[XpusdkError] = (),
     ) -> None:
@@ -28,17 +29,19 @@ class XpusdkError(Exception):
         self.what = what
         self.where = None if where is None else os.fspath(where)
         self.expected = expected
-        self.found = found
+        self.found = "\n".join(found) if isinstance(found, list) else found
+        self._found_lines = (found if isinstance(found, list) else [found or ""]) or [""]
         self.hint = hint
         self.problems = tuple(problems)
 
     def __str__(self) -> str:
-        return "\n".join(self._lines(with_hint=True))
+        return "\n".join(map(visible, self._lines(with_hint=True)))
 
     def _lines(self, *, with_hint: bool) -> list[str]:
         place = "url" if "://" in (self.where or "") else "where"
-        facts = ((place, self.where), ("expected", self.expected), ("found", self.found))
+        facts = ((place, self.where), ("expected", self.expected), ("found", self._found_lines[0]))
         lines = [self.what, *(f"  {label:<9} {value}" for label, value in facts if value)]
+        lines += [f"{'':<12}{line}" for line in self._found_lines[1:]]
         # A hint that all the problems share is given once.
         hints = {problem.hint for problem in self.problems}
         shared = hints.pop() if len(hints) == 1 else None
@@ -76,7 +79,9 @@ def raise_together(what: str, problems: Sequence[XpusdkError]) -> None:
 
 
 @contextmanager
-def explained_os_errors(place: os.PathLike[str] | None = None) -> Iterator[None]:
+def explained_os_errors(
+    place: os.PathLike[str] | None = None, if_full: str = "free some space there"
+) -> Iterator[None]:
     """`place` is named where the error names no file, as when a write finds the disk full."""
     try:
         yield
@@ -86,5 +91,5 @@ def explained_os_errors(place: os.PathLike[str] | None = None) -> Iterator[None]
         raise XpusdkError(
             error.strerror or str(error),
             where=os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None,
-            hint="free some space (`xpusdk store gc` may help) and run it again" if full else None,
+            hint=f"{if_full}, and run it again" if full else None,
         ) from error

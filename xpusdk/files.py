@@ -1,6 +1,13 @@
 """File operations that must stay right when a process is killed or a disk is damaged."""
 
 from __future__ import annotations
+import stat
+import signal
+import threading
+from contextlib import ExitStack
+import re
+from contextlib import suppress
+from xpusdk.errors import explained_os_errors
 
 import errno
 import fcntl
@@ -17,7 +24,10 @@ from blake3 import blake3
 
 CHUNK = 1 << 20
 _FICLONE = 0x40049409
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+# NFS answers EBADF to an exclusive lock on a folder, or on a file that is open only for reading.
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EBADF)
+
+DRAFT = re.compile(r"\.xpusdk-[0-9a-f]{12}\.tmp")
 
 AnyPath = str | bytes | Path
 
@@ -67,10 +77,10 @@ def write_sealed(path: Path, value: object) -> None:
 
 
 def read_sealed(path: Path) -> Any:
-    """What `write_sealed` wrote, or None if it is missing or damaged."""
+    """What `write_sealed` wrote, or None if it is missing, damaged or private."""
     try:
         seal, _, body = path.read_bytes().partition(b"\n")
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
     return json.loads(body) if seal == hashlib.sha256(body).hexdigest().encode() else None
 
@@ -99,22 +109,68 @@ def clone(source: AnyPath, target: AnyPath, mode: int = 0o666) -> None:
 
 @contextmanager
 def flocked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
-    """Lock `path`, and yield whether its file system has locks at all.
+    """Lock a file or folder, and yield whether it can be locked at all.
 
     Without `wait`, a lock that is taken raises BlockingIOError.
     """
     # NFS wants a writable file; another user's lock file on a local disk locks read-only too.
-    writable = os.access(path, os.W_OK) or not path.exists()
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT if writable else os.O_RDONLY, 0o666)
-    try:
-        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    writable = not path.exists() or (path.is_file() and os.access(path, os.W_OK))
+    flags = os.O_RDWR | (0 if path.exists() else os.O_CREAT) if writable else os.O_RDONLY
+    with ExitStack() as stack:
         try:
+            descriptor = os.open(path, flags, 0o666)
+            stack.callback(os.close, descriptor)
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
             fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
             supported = True
         except OSError as error:
-            if error.errno not in _NO_LOCKS:
+            if error.errno not in (*NO_LOCKS, errno.EACCES):
                 raise
             supported = False
         yield supported
+
+
+@contextmanager
+def sole_writer(folder: Path, *, recursive: bool = False) -> Iterator[None]:
+    """Be the only xpusdk that writes in a folder. So any draft there is a killed run's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with flocked(folder) as locked:
+        drafts = (folder.rglob if recursive else folder.glob)(".xpusdk-*.tmp")
+        for draft in drafts if locked else ():
+            if DRAFT.fullmatch(draft.name):
+                with suppress(OSError):
+                    draft.unlink()
+        yield
+
+
+def share(path: Path, folder: Path) -> None:
+    """Open a new file to all who may use `folder`, whatever the umask, and even if root made it."""
+    with suppress(OSError):
+        model, status = folder.stat(), path.stat()
+        if os.geteuid() == 0 and (status.st_uid, status.st_gid) != (model.st_uid, model.st_gid):
+            os.chown(path, model.st_uid, model.st_gid)
+        wanted = model.st_mode & (0o3777 if stat.S_ISDIR(status.st_mode) else 0o664)
+        if wanted & ~status.st_mode:
+            path.chmod(stat.S_IMODE(status.st_mode) | wanted)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM until the block ends."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # A signal mask would not do: any other thread can take the signal.
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda caught, frame: received.append(caught))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) is not None
+    }
+    try:
+        yield
     finally:
-        os.close(descriptor)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for caught in received:
+            signal.raise_signal(caught)

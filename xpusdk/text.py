@@ -1,11 +1,14 @@
 """Text from archives, wheels and servers: as its own bytes, and in a form fit to show."""
 
 from __future__ import annotations
+import re
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
+# GitHub Actions obeys `::` after any indentation; it and Azure obey `##[` anywhere.
+_RUNNER_COMMAND = re.compile(r"^\s*::|##(vso)?\[")
 
 
 def raw(text: str) -> bytes:
@@ -24,10 +27,18 @@ def abridged(items: Sequence[T], shown: int, describe: Callable[[T], str] = str)
 
 
 def visible(text: str) -> str:
-    """Spell out what a terminal would act on, or could not show. Tabs and line feeds stay."""
-    if text.isprintable():
-        return text
-    return "".join(
-        character if character.isprintable() or character in "\n\t" else ascii(character)[1:-1]
-        for character in text
-    )
+    """One line, with all that a terminal or a CI runner would act on spelled out."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
+    return _RUNNER_COMMAND.sub(lambda found: f"{found[0][:-1]}\\x{ord(found[0][-1]):02x}", text)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def byte_size(count: int) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= factor:
+            return f"{count / factor:.1f} {unit}"
+    return f"{count} B"

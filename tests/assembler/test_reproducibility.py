@@ -12,7 +12,7 @@ from standin.sources import Build
 from support.commands import as_json, cli, fails, need, run
 from support.paddle import KERNELS, built_wheel, fetched, kernels, setup_py_files
 from support.wheels import assemble, make_wheel
-from xpusdk.fetcher import manifest
+from xpusdk.fetcher.store import manifests
 
 
 @pytest.fixture

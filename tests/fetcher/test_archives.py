@@ -17,7 +17,7 @@ import zstandard
 import xpusdk
 from support.archives import entry, link, noise, offer, pin, snapshot, tar
 from support.commands import AS_PLAIN_USER, as_json, cli, need, run
-from xpusdk.fetcher import limits
+from xpusdk.fetcher.archives import limits
 
 MEMBERS = [
     entry("sdk/include/a.h", noise(3000)),

@@ -12,7 +12,7 @@ import pytest
 from support.archives import IN_MIRROR, entry, noise, offer, pin, sdk_archive, tar
 from support.commands import as_json, cli, fails
 from support.server import scripted_server
-from xpusdk.fetcher.spool import BLOCK
+from xpusdk.fetcher.download.partial import BLOCK
 
 CONTENT = noise(3 * BLOCK + 12345)
 LARGE = sdk_archive(CONTENT)

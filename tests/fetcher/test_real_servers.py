@@ -1,5 +1,6 @@
 """TLS, ranges and proxies against nginx, tinyproxy and microsocks, all on loopback."""
 
+from xpusdk.settings import Config
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from support.archives import noise, offer, pin, sdk_archive
 from support.commands import as_json, cli, fails, need
 from support.paddle import built_wheel
 from support.wheels import assemble
-from xpusdk.fetcher.proxies import proxy_for
+from xpusdk.fetcher.download.proxies import proxy_for
 
 LARGE = sdk_archive(noise(10 << 20))
 
@@ -89,7 +90,7 @@ def test_no_proxy_forms(monkeypatch, url, exceptions, direct):
     monkeypatch.delenv("https_proxy", raising=False)
     monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:3128")
     monkeypatch.setenv("no_proxy", exceptions)
-    assert proxy_for(url) == (None if direct else "http://127.0.0.1:3128")
+    assert proxy_for(url, Config().network.proxies) == (None if direct else "http://127.0.0.1:3128")
 
 
 @pytest.mark.parametrize("directives", ["max_ranges 0;", "gzip on; gzip_types *;", "etag off;"])

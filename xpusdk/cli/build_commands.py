@@ -16,7 +16,7 @@ from xpusdk.cli.console import Console
 from xpusdk.cli.options import PATH, SELECTION, shared
 from xpusdk.cli.wording import selection, short, size
 from xpusdk.errors import explained_os_errors
-from xpusdk.operations.settings import Settings
+from xpusdk.settings import Settings
 
 if TYPE_CHECKING:
     from xpusdk.operations.check import CheckResult

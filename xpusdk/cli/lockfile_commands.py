@@ -13,11 +13,11 @@ from xpusdk.cli.console import Console
 from xpusdk.cli.options import PATH, SELECTION, assignments, shared
 from xpusdk.cli.wording import short, size
 from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_names
-from xpusdk.operations.settings import Settings
+from xpusdk.settings import Settings
 
 if TYPE_CHECKING:
     from xpusdk.operations.lock import LockCheckResult, LockResult
-    from xpusdk.operations.pinning import Pinned
+    from xpusdk.fetcher.pinning import Pinned
     from xpusdk.review.findings import Review
 
 _markdown = click.option("--markdown", is_flag=True, help="Print Markdown for a GitHub comment.")

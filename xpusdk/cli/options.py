@@ -11,7 +11,7 @@ import click
 
 from xpusdk.cli.console import Console
 from xpusdk.errors import UsageError, XpusdkError
-from xpusdk.operations.settings import Settings, listed, switches
+from xpusdk.settings import Settings, listed, switches
 
 PATH = click.Path(path_type=Path, readable=False)
 Command = Callable[..., None]

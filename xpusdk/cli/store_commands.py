@@ -12,7 +12,7 @@ import xpusdk
 from xpusdk.cli.console import Console
 from xpusdk.cli.options import PATH, shared
 from xpusdk.cli.wording import short, size
-from xpusdk.operations.settings import Settings, store_location
+from xpusdk.settings import Settings, store_location
 
 if TYPE_CHECKING:
     from xpusdk.operations.store import StoreResult

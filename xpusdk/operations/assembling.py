@@ -10,11 +10,11 @@ from xpusdk.assembler.packer import DamagedSourceError, Packer
 from xpusdk.assembler.provenance import OtherSdkError
 from xpusdk.assembler.wheel_reader import read_wheel
 from xpusdk.events import Note, Report, ignore
-from xpusdk.fetcher.supplier import Supplier
+from xpusdk.fetcher.client import Client
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan
 from xpusdk.operations.matching import hint_for_other_sdk
-from xpusdk.operations.project import wheel_layout
+from xpusdk.project import wheel_layout
 from xpusdk.operations.supply import resolve
 from xpusdk.sdk.resolved import ResolvedSdk
 
@@ -23,13 +23,13 @@ class Assembler:
     """Holds what the wheels of one call share: the SDK's symbols and its packed libraries."""
 
     def __init__(
-        self, lockfile: Lockfile, plan: Plan, supplier: Supplier, options: Options
+        self, lockfile: Lockfile, plan: Plan, client: Client, options: Options
     ) -> None:
         self._lockfile = lockfile
-        self._supplier = supplier
+        self._supplier = client
         self._options = options
-        self._sdk: ResolvedSdk = resolve(supplier, plan)
-        self._packer = Packer(supplier.store.cache, supplier.store.new_folder())
+        self._sdk: ResolvedSdk = resolve(client, plan)
+        self._packer = Packer(client.store.cache, client.store.new_folder())
 
     def run(self, path: Path, report: Report) -> Assembly:
         store, plan, layout = self._supplier.store, self._sdk.plan, wheel_layout(self._lockfile)

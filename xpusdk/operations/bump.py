@@ -12,10 +12,10 @@ from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import require_known
 from xpusdk.lockfile.read import parse, read_text
 from xpusdk.operations.comparison import changed_pairs, review
-from xpusdk.operations.pinning import Pinned, pin_archives, repinned
-from xpusdk.operations.project import open_project
-from xpusdk.operations.settings import DEFAULTS, Settings
-from xpusdk.operations.supply import open_supplier
+from xpusdk.fetcher.pinning import Pinned, pin_archives, repinned
+from xpusdk.project import open_project
+from xpusdk.settings import DEFAULTS, Settings
+from xpusdk.operations.supply import open_client
 from xpusdk.review.findings import Review
 from xpusdk.review.pairing import archive_pairs
 
@@ -44,13 +44,13 @@ def bump(
         if before.pin and before.url != after.url
     }
     wanted = {after.url: after for _, after in sorted(successors.items()) if not after.pin}
-    with open_supplier(settings) as supplier:
-        pins, problems = pin_archives(supplier, new, wanted.values())
+    with open_client(settings) as client:
+        pins, problems = pin_archives(client, new, wanted.values())
         raise_together("the bump failed, and the lockfile is untouched", problems)
         if changes:
             edited = repinned(edited, pins, {url: after.url for url, after in successors.items()})
         new = parse(edited, str(path))
-        pairs = changed_pairs(supplier, old, new, new.distros)
+        pairs = changed_pairs(client, old, new, new.distros)
         for pair in pairs:
             if not pair.gaps:
                 pair.new.require_declared()

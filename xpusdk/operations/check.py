@@ -11,12 +11,12 @@ from xpusdk.assembler import sbom
 from xpusdk.assembler.check import check_wheel, read_with_second_opinion
 from xpusdk.assembler.wheel import Wheel
 from xpusdk.errors import UsageError, XpusdkError, explained_os_errors, together
-from xpusdk.fetcher.supplier import Supplier
+from xpusdk.fetcher.client import Client
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan, make_plan, select
-from xpusdk.operations.project import open_project, selected_plan, wheel_layout
-from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings
-from xpusdk.operations.supply import open_supplier, resolve
+from xpusdk.project import open_project, selected_plan, wheel_layout
+from xpusdk.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.operations.supply import open_client, resolve
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def check(wheels: Sequence[AnyPath], settings: Settings = DEFAULTS) -> CheckResu
         raise UsageError("check judges by the lockfile alone, so it takes no override")
     lockfile = open_project(settings).lockfile
     wheel_layout(lockfile)
-    with open_supplier(settings) as supplier:
-        checked = tuple(_check(Path(path), lockfile, supplier, settings) for path in wheels)
+    with open_client(settings) as client:
+        checked = tuple(_check(Path(path), lockfile, client, settings) for path in wheels)
     failures = [
         XpusdkError(f"{each.path.name} does not pass", problems=each.problems)
         for each in checked
@@ -63,13 +63,13 @@ def plan_for_wheel(wheel: Wheel, lockfile: Lockfile, settings: Settings) -> Plan
     return make_plan(lockfile, select(lockfile, distro, asked))
 
 
-def _check(path: Path, lockfile: Lockfile, supplier: Supplier, settings: Settings) -> CheckedWheel:
-    scratch = supplier.store.new_folder()
+def _check(path: Path, lockfile: Lockfile, client: Client, settings: Settings) -> CheckedWheel:
+    scratch = client.store.new_folder()
     try:
         with explained_os_errors():
             wheel = read_with_second_opinion(path, scratch)
             plan = plan_for_wheel(wheel, lockfile, settings)
-            verdict = check_wheel(wheel, resolve(supplier, plan), wheel_layout(lockfile))
+            verdict = check_wheel(wheel, resolve(client, plan), wheel_layout(lockfile))
     except XpusdkError as error:
         return CheckedWheel(path, (error,))
     finally:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.supplier import Supplier
+from xpusdk.fetcher.client import Client
 from xpusdk.lockfile.model import Lockfile, Pin
 from xpusdk.lockfile.plan import Plan
 from xpusdk.review.archives import archive_changes
@@ -27,10 +27,10 @@ class Pair(NamedTuple):
     gaps: tuple[str, ...]
 
 
-def resolve_pairs(supplier: Supplier, plans: Sequence[tuple[Plan, Plan]]) -> list[Pair]:
+def resolve_pairs(client: Client, plans: Sequence[tuple[Plan, Plan]]) -> list[Pair]:
     archives = (archive for both in plans for plan in both for archive in plan.archives.values())
     distinct = {archive.pin: archive for archive in archives if archive.pin}.values()
-    fetched = {each.pin: result for each, result in supplier.each(supplier.contents, distinct)}
+    fetched = {each.pin: result for each, result in client.each(client.contents, distinct)}
     return [_pair(old, new, fetched) for old, new in plans]
 
 
@@ -59,7 +59,7 @@ def _pair(old: Plan, new: Plan, fetched: Mapping[Pin | None, Tree | XpusdkError]
 
 
 def changed_pairs(
-    supplier: Supplier, old: Lockfile, new: Lockfile, distros: Iterable[str]
+    client: Client, old: Lockfile, new: Lockfile, distros: Iterable[str]
 ) -> list[Pair]:
     """Distros whose changed archives never had pins have nothing to compare."""
     plans = [
@@ -69,7 +69,7 @@ def changed_pairs(
         for both in telling_pairs(old, new, distro)
         if _has_pinned_change(*both)
     ]
-    return resolve_pairs(supplier, plans)
+    return resolve_pairs(client, plans)
 
 
 def review(old: Lockfile, new: Lockfile, distros: Collection[str], pairs: Sequence[Pair]) -> Review:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError, explained_os_errors
-from xpusdk.fetcher.supplier import Supplier
+from xpusdk.fetcher.client import Client
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import make_plan, require_known
 from xpusdk.operations.comparison import changed_pairs, resolve_pairs, review
-from xpusdk.operations.project import open_project
-from xpusdk.operations.revisions import lockfile_at
-from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings
-from xpusdk.operations.supply import open_supplier
+from xpusdk.project import open_project
+from xpusdk.project import lockfile_at
+from xpusdk.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.operations.supply import open_client
 from xpusdk.review.findings import Review
 from xpusdk.review.impact import breaks
 from xpusdk.review.pairing import counterpart
@@ -33,25 +33,25 @@ def diff(
     known = {**before.distros, **after.distros}
     distros = [settings.distro] if settings.distro else list(known)
     require_known("distro", distros, known)
-    with open_supplier(settings) as supplier:
-        result = review(before, after, distros, changed_pairs(supplier, before, after, distros))
+    with open_client(settings) as client:
+        result = review(before, after, distros, changed_pairs(client, before, after, distros))
         if against is None:
             return result
-        return _with_impact(result, Path(against), before, after, supplier, settings)
+        return _with_impact(result, Path(against), before, after, client, settings)
 
 
 def _with_impact(
-    result: Review, path: Path, old: Lockfile, new: Lockfile, supplier: Supplier, settings: Settings
+    result: Review, path: Path, old: Lockfile, new: Lockfile, client: Client, settings: Settings
 ) -> Review:
     from xpusdk.assembler.copies import find_copies
     from xpusdk.assembler.wheel_reader import read_wheel
     from xpusdk.operations.check import plan_for_wheel
 
-    wheel = read_wheel(path, supplier.store.new_folder())
+    wheel = read_wheel(path, client.store.new_folder())
     wheel.require_whole()
     before = plan_for_wheel(wheel, old, settings)
     after = make_plan(new, counterpart(new, old, before.selection))
-    (pair,) = resolve_pairs(supplier, [(before, after)])
+    (pair,) = resolve_pairs(client, [(before, after)])
     # The wheel's copies of the SDK would be replaced along with it.
     copies = find_copies(wheel, pair.old)
     own = {name: each.binary for name, each in wheel.binaries.items() if name not in copies}

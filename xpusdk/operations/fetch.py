@@ -9,11 +9,11 @@ from pathlib import Path
 
 from xpusdk.errors import explained_os_errors
 from xpusdk.events import Note
-from xpusdk.fetcher import stamp
-from xpusdk.fetcher.environment import build_environment
+from xpusdk.fetcher.install import stamp
+from xpusdk.fetcher.install.environment import build_environment
 from xpusdk.lockfile.plan import Plan
-from xpusdk.operations.project import Project, open_project, selected_plan
-from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.project import Project, open_project, selected_plan
+from xpusdk.settings import DEFAULTS, AnyPath, Settings
 from xpusdk.text import abridged
 
 DEFAULT_FOLDER = "xpu"
@@ -67,12 +67,12 @@ def _fetch(project: Project, plan: Plan, settings: Settings, out: AnyPath | None
 
 def _update(tree: Path, plan: Plan, settings: Settings) -> tuple[int, int, list[str]]:
     # A fetch with nothing to do must not pay for these imports.
-    from xpusdk.fetcher.sdk_tree import update_tree
-    from xpusdk.operations.supply import open_supplier, resolve
+    from xpusdk.fetcher.install.tree import update_tree
+    from xpusdk.operations.supply import open_client, resolve
 
     stamp.require_ownable(tree)
-    with open_supplier(settings) as supplier:
-        sdk = resolve(supplier, plan)
+    with open_client(settings) as client:
+        sdk = resolve(client, plan)
         foreign = {
             f"{library.path} from {library.entry.component} is for {arch}, "
             f"and {plan.selection.distro} is {plan.arch}"

@@ -9,7 +9,7 @@ from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing
 from xpusdk.lockfile.model import FILE_NAME
 from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_bytes
-from xpusdk.operations.settings import DEFAULTS, Settings
+from xpusdk.settings import DEFAULTS, Settings
 
 
 @dataclass(frozen=True)

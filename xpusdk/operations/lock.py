@@ -11,10 +11,10 @@ from xpusdk.events import Note
 from xpusdk.lockfile import edit
 from xpusdk.lockfile.plan import archives_by_url, require_known
 from xpusdk.lockfile.read import read_text
-from xpusdk.operations.pinning import Pinned, leftover_pins, pin_archives, pinned, repinned
-from xpusdk.operations.project import chosen_distro, open_project, selected_plan
-from xpusdk.operations.settings import DEFAULTS, Settings, is_offline
-from xpusdk.operations.supply import missing_pins, open_supplier
+from xpusdk.fetcher.pinning import Pinned, leftover_pins, pin_archives, pinned, repinned
+from xpusdk.project import chosen_distro, open_project, selected_plan
+from xpusdk.settings import DEFAULTS, Settings, is_offline
+from xpusdk.operations.supply import missing_pins, open_client
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def lock(
         for archive in archives_by_url(lockfile, named or lockfile.distros).values()
         if (archive.component in refreshed if archive.pin else fills_gaps)
     ]
-    with open_supplier(settings) as supplier:
-        pins, problems = pin_archives(supplier, lockfile, wanted)
+    with open_client(settings) as client:
+        pins, problems = pin_archives(client, lockfile, wanted)
     changed = tuple(each for each in pins if lockfile.pins.get(each.url) != each.pin)
     for each in changed:
         if each.url in lockfile.pins:
@@ -98,8 +98,8 @@ def check_lock(
     everything = archives_by_url(lockfile, lockfile.distros).values()
     if online:
         asked = archives_by_url(lockfile, distros or lockfile.distros).values()
-        with open_supplier(settings) as supplier:
-            for _, answer in supplier.each(supplier.confirm_size, (a for a in asked if a.pin)):
+        with open_client(settings) as client:
+            for _, answer in client.each(client.confirm_size, (a for a in asked if a.pin)):
                 if isinstance(answer, XpusdkError):
                     problems.append(answer)
                 else:

@@ -7,10 +7,10 @@ from xpusdk.assembler.copies import find_copies
 from xpusdk.assembler.provenance import signs_of_another_sdk
 from xpusdk.assembler.wheel import Wheel
 from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.store import Store
+from xpusdk.fetcher.store.entries import Store
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan, Selection, flags_for, plans
-from xpusdk.operations.project import wheel_layout
+from xpusdk.project import wheel_layout
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import Tree
 

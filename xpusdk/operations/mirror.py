@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError, explained_os_errors, together
-from xpusdk.fetcher.mirror import export
-from xpusdk.fetcher.supplier import pin_of
+from xpusdk.fetcher.store.mirrors import export
+from xpusdk.fetcher.client import pin_of
 from xpusdk.lockfile.plan import Archive, archives_by_url, require_known
-from xpusdk.operations.project import open_project
-from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings
-from xpusdk.operations.supply import open_supplier
+from xpusdk.project import open_project
+from xpusdk.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.operations.supply import open_client
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ def mirror(folder: AnyPath, settings: Settings = DEFAULTS) -> MirrorResult:
         raise XpusdkError(
             "nothing is pinned, so there is nothing to mirror", hint="run `xpusdk lock`"
         )
-    with open_supplier(settings) as supplier:
+    with open_client(settings) as client:
 
         def add(archive: Archive) -> bool:
             sha256 = pin_of(archive).sha256
-            return export(target, archive.url, sha256, lambda: supplier.archive_file(archive))
+            return export(target, archive.url, sha256, lambda: client.archive_file(archive))
 
-        results = {archive.url: result for archive, result in supplier.each(add, archives)}
+        results = {archive.url: result for archive, result in client.each(add, archives)}
     problems = [result for result in results.values() if isinstance(result, XpusdkError)]
     return MirrorResult(
         folder=target,

@@ -8,8 +8,8 @@ from typing import Literal
 
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.fetcher import upkeep
-from xpusdk.operations.project import open_project
-from xpusdk.operations.settings import DEFAULTS, Settings, store_location
+from xpusdk.project import open_project
+from xpusdk.settings import DEFAULTS, Settings, store_location
 
 _WAY_OUT = "the next fetch rebuilds a tree from its archive, and downloads an archive it needs"
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from xpusdk.errors import XpusdkError, explained_os_errors, raise_together
-from xpusdk.fetcher.store import open_store
-from xpusdk.fetcher.supplier import Network, Supplier, pin_of
+from xpusdk.fetcher.store.entries import open_store
+from xpusdk.fetcher.client import Network, Client, pin_of
 from xpusdk.lockfile.plan import Plan
-from xpusdk.operations.settings import (
+from xpusdk.settings import (
     Settings,
     is_offline,
     listed,
@@ -21,7 +21,7 @@ from xpusdk.sdk.resolved import ResolvedSdk
 
 
 @contextmanager
-def open_supplier(settings: Settings) -> Iterator[Supplier]:
+def open_client(settings: Settings) -> Iterator[Client]:
     network = Network(
         mirrors=settings.mirrors or listed(variable("XPUSDK_MIRRORS")),
         offline=is_offline(settings),
@@ -31,9 +31,9 @@ def open_supplier(settings: Settings) -> Iterator[Supplier]:
     with (
         explained_os_errors(store_location(settings)),
         open_store(store_location(settings), settings.report) as store,
-        closing(Supplier(store, network, settings.report)) as supplier,
+        closing(Client(store, network, settings.report)) as client,
     ):
-        yield supplier
+        yield client
 
 
 def missing_pins(plan: Plan) -> list[XpusdkError]:
@@ -47,11 +47,11 @@ def missing_pins(plan: Plan) -> list[XpusdkError]:
     return problems
 
 
-def resolve(supplier: Supplier, plan: Plan) -> ResolvedSdk:
+def resolve(client: Client, plan: Plan) -> ResolvedSdk:
     """Download nothing unless all is pinned."""
     raise_together(f"the SDK for {plan.selection} is not pinned", missing_pins(plan))
     contents, problems = {}, []
-    for archive, result in supplier.each(supplier.contents, plan.archives.values()):
+    for archive, result in client.each(client.contents, plan.archives.values()):
         if isinstance(result, XpusdkError):
             problems.append(result)
         else:

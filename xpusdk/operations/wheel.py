@@ -17,10 +17,10 @@ from xpusdk.files import replacing
 from xpusdk.lockfile.plan import Plan
 from xpusdk.operations.assembling import Assembler
 from xpusdk.operations.fetch import environment_for
-from xpusdk.operations.project import open_project, selected_plan, wheel_layout
-from xpusdk.operations.settings import DEFAULTS, AnyPath, Settings, is_offline, number_variable
+from xpusdk.project import open_project, selected_plan, wheel_layout
+from xpusdk.settings import DEFAULTS, AnyPath, Settings, is_offline, number_variable
 from xpusdk.operations.source_build import build_wheel
-from xpusdk.operations.supply import open_supplier
+from xpusdk.operations.supply import open_client
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def wheel(
     environment = environment_for(project, plan, settings, None) if folders else {}
     isolated = build_isolation and not is_offline(settings)
     results: dict[Path, AssembledWheel] = {}
-    with open_supplier(settings) as supplier, ExitStack() as publishing:
-        store, report = supplier.store, settings.report
-        assembler = Assembler(project.lockfile, plan, supplier, Options(link, plat, replace_sdk))
+    with open_client(settings) as client, ExitStack() as publishing:
+        store, report = client.store, settings.report
+        assembler = Assembler(project.lockfile, plan, client, Options(link, plat, replace_sdk))
         for source in sources:
             built = source
             if source in folders:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xpusdk.elf.demangle import demangled
+from xpusdk.elf.symbols import demangled
 from xpusdk.errors import XpusdkError
 from xpusdk.text import from_raw
 
