@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +10,13 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from xpusdk.assembler.tools import tool_versions
-from xpusdk.assembler.wheel import Wheel, WheelName
+from functools import cache
+from importlib import metadata
+from xpusdk import __version__
+from xpusdk.assembler.wheelfile.reader import WheelReader
+from xpusdk.assembler.wheelfile.wheel import WheelName
 from xpusdk.errors import XpusdkError
-from xpusdk.lockfile.plan import Selection
+from xpusdk.lockfile.selection import Selection
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.steps import root_of
 
@@ -23,6 +25,8 @@ FORMAT_VERSION = 1
 
 
 class Origin(NamedTuple):
+    """Where a component came from."""
+
     version: str
     # The archive's, or None for an override.
     sha256: str | None
@@ -36,45 +40,59 @@ class Origin(NamedTuple):
 
 
 class AddedFile(NamedTuple):
+    """A file that a component gave the wheel."""
+
     component: str
     sha256: str
-    # In the SDK, before any patch or strip. None for a forwarder.
+    # In the SDK, before any patch or strip. None for a stub.
     original: str | None
 
 
 class Recorded(NamedTuple):
+    """What an SBOM says."""
+
     selection: Selection
     origins: Mapping[str, Origin]
     # By install path.
     files: Mapping[str, AddedFile]
+    # The project that holds the SDK's files after a split. Both wheels name it.
+    shared: str | None = None
+    # The x86-64 level that was accepted.
+    isa_level: int = 1
+
+
+@cache
+def tool_versions() -> dict[str, str]:
+    """Of the programs and libraries that shape a wheel's bytes."""
+    others = {name: metadata.version(name) for name in ("auditwheel", "patchelf", "zlib-ng")}
+    return {"xpusdk": __version__, **others}
 
 
 def origins(sdk: ResolvedSdk) -> dict[str, Origin]:
-    return {
-        name: Origin(archive.version, archive.pin.sha256, None)
-        if archive.pin
-        else Origin(
-            archive.version,
-            None,
-            sdk.contents[name].content_hash(root_of(archive, sdk.contents[name])),
+    found = {}
+    for name, archive in sdk.plan.archives.items():
+        tree = sdk.contents[name]
+        found[name] = Origin(
+            version=archive.version,
+            sha256=archive.pin.sha256 if archive.pin else None,
+            override=None if archive.pin else tree.content_hash(root_of(archive, tree)),
         )
-        for name, archive in sdk.plan.archives.items()
-    }
+    return found
 
 
-def write(name: WheelName, sdk: ResolvedSdk, files: Mapping[str, AddedFile]) -> bytes:
+def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
     """With no time and no serial number, which would differ from run to run."""
     project = canonicalize_name(name.project)
     purl = f"pkg:pypi/{project}@{quote(name.version)}"
     components = [
-        _component(component, origin, sdk.plan.archives[component].url, files)
-        for component, origin in sorted(origins(sdk).items())
+        _component(component, origin, sdk.plan.archives[component].url, recorded.files)
+        for component, origin in sorted(recorded.origins.items())
     ]
     tools = [
         {"type": "application", "name": tool, "version": version}
         for tool, version in tool_versions().items()
     ]
-    selection = sdk.plan.selection
+    selection = recorded.selection
     document = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -92,6 +110,8 @@ def write(name: WheelName, sdk: ResolvedSdk, files: Mapping[str, AddedFile]) -> 
                 format=str(FORMAT_VERSION),
                 distro=selection.distro,
                 features=",".join(sorted(selection.features)),
+ shared=recorded.shared,
+ isa=str(recorded.isa_level) if recorded.isa_level > 1 else None,
             ),
         },
         "components": components,
@@ -100,22 +120,11 @@ def write(name: WheelName, sdk: ResolvedSdk, files: Mapping[str, AddedFile]) -> 
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
-def of_wheel(wheel: Wheel) -> Recorded | None:
-    data = wheel.read(f"{wheel.dist_info}/{PATH}")
-    return None if data is None else _parse(data, wheel.path)
+def of_wheel(reader: WheelReader) -> Recorded | None:
+    data = reader.info(PATH)
+    return None if data is None else _parse(data, reader.path)
 
 
-def of_file(path: Path) -> Recorded | None:
-    """Reads nothing else of the wheel. None also if it is no wheel at all."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            names = (name for name in archive.namelist() if name.partition("/")[2] == PATH)
-            data = archive.read(name) if (name := next(names, None)) else None
-    except OSError:
-        raise
-    except Exception:  # zipfile lets each decompressor's own exceptions through.
-        return None
-    return None if data is None else _parse(data, path)
 
 
 def _component(
@@ -179,14 +188,21 @@ def _parse(data: bytes, wheel: Path) -> Recorded:
         components, files = {}, {}
         for item in document["components"]:
             override = _values(item.get("properties", ())).get("override")
-            components[item["name"]] = Origin(
-                item["version"], None if override else sha256(item), override
+            name = str(item["name"])
+            components[name] = Origin(
+                version=item["version"], sha256=None if override else sha256(item), override=override
             )
             for file in item["components"]:
                 original = _values(file["properties"]).get("original")
-                files[str(file["name"])] = AddedFile(item["name"], sha256(file), original)
+                files[str(file["name"])] = AddedFile(component=name, sha256=sha256(file), original=original)
         features = frozenset(filter(None, facts["features"].split(",")))
-        return Recorded(Selection(str(facts["distro"]), features), components, files)
+        return Recorded(
+            selection=Selection(str(facts["distro"]), features),
+            origins=components,
+            files=files,
+            shared=str(facts["shared"]) if "shared" in facts else None,
+            isa_level=int(facts.get("isa", 1)),
+        )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise XpusdkError(
             f"the wheel's {PATH} is malformed", where=wheel, found=repr(error)

@@ -7,7 +7,7 @@ import codecs
 from collections.abc import Collection, Iterator, Mapping
 from typing import TypeGuard
 
-from xpusdk.assembler.wheel import Wheel
+from xpusdk.assembler.wheelfile.wheel import Wheel
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import WheelLayout
 

@@ -36,6 +36,12 @@ def is_relative_to_origin(entry: str) -> bool:
     return _ORIGIN.match(entry) is not None
 
 
+def with_origin(path: str, entry: str) -> str | None:
+    """An entry of the file at `path` with its $ORIGIN filled in; None if it has none."""
+    origin = _ORIGIN.match(entry)
+    return posixpath.dirname(path) + entry[origin.end() :] if origin else None
+
+
 def route(path: str, folder: str) -> str:
     """The search path entry that leads the file at `path` to `folder`."""
     relative = posixpath.relpath(f"/{folder}", posixpath.dirname(f"/{path}"))
@@ -61,10 +67,10 @@ class Loader:
 
     def expand(self, path: str, entry: str) -> str | None:
         """Where an entry with $ORIGIN leads. As in the kernel, `..` needs its folder to exist."""
-        if not (origin := _ORIGIN.match(entry)):
+        if (spelled := with_origin(path, entry)) is None:
             return None
         place = ""
-        for part in (posixpath.dirname(path) + entry[origin.end() :]).split("/"):
+        for part in spelled.split("/"):
             if part == "..":
                 if not place or place not in self._folders:
                     return None

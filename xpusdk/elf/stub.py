@@ -112,6 +112,12 @@ def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
     return _file(real.target, sections)
 
 
+def is_stub(binary: Binary) -> bool:
+    """Whether it only leads on to one library, as a stub or a forwarder of release 0.1.0 does."""
+    symbols = binary.symbols
+    return len(binary.needed) == 1 and not symbols.imports and not symbols.exports.names
+
+
 def _symbol_table(
     order: str, symbols: Sequence[Definition], strings: _Strings, first_home: int
 ) -> bytes:

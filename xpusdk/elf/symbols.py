@@ -118,6 +118,10 @@ class Symbols:
         names_found = unversioned.union(visible) if visible else unversioned
         return Exports(names=names_found, versioned=versioned, unversioned=unversioned)
 
+    @property
+    def uses_dlopen(self) -> bool:
+        return any(symbol.name in (b"dlopen", b"dlmopen") for symbol in self.imports)
+
     def renaming(self, names: Mapping[str, str]) -> Symbols:
         """The same symbols, once these NEEDED entries are replaced."""
         libraries = {index: names.get(name, name) for index, name in self._libraries.items()}

@@ -118,6 +118,20 @@ def make_plan(
     )
 
 
+def plan_without_sdk(arch: str) -> Plan:
+    return Plan(
+        selection=Selection(arch, frozenset()),
+        arch=arch,
+        archives={},
+        steps=(),
+        usage=Usage(),
+        library_dirs=(),
+        wheel=None,
+        version_fields={},
+        unselected_libraries=frozenset(),
+    )
+
+
 def covering_plans(lockfile: Lockfile, distros: Iterable[str]) -> list[Plan]:
     """One plan for each distinct SDK among the covering selections."""
     distinct: dict[object, Plan] = {}

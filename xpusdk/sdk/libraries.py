@@ -4,6 +4,7 @@ The assembler and the review both ask here.
 """
 
 from __future__ import annotations
+from xpusdk.lockfile.model import Usage
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -64,10 +65,11 @@ def text_link(entry: Entry) -> str | None:
 class Libraries(Mapping[str, Library]):
     """The libraries in a tree's library folders, by every name that leads to one."""
 
-    def __init__(self, tree: Tree, folders: Sequence[str], declared: Sequence[str] = ()) -> None:
-        """Among files with one SONAME, the one that a `declared` name leads to counts."""
+    def __init__(self, tree: Tree, folders: Sequence[str], usage: Usage) -> None:
+        """Among files with one SONAME, the one that a declared name leads to counts."""
         self._tree = tree
-        self._declared = declared
+        self._declared = usage.libraries
+        self._served_by = dict(usage.served_by)
         self._read: dict[str, Binary | None] = {}
         self.damaged: dict[str, XpusdkError] = {}
         found: dict[str, Library] = {}
@@ -136,8 +138,9 @@ class Libraries(Mapping[str, Library]):
     def _interface(self, binary: Binary) -> object:
         def meant(name: str) -> str:
             plain = without_hash(basename(name))
-            library = self.needed_as(name) or self.needed_as(plain)
-            return library.name if library else plain
+            plain = self._served_by.get(plain, plain)
+            library = self.needed_as(plain)
+            return library.name if library else library_stem(plain)
 
         imports = {(each.name, each.version, each.weak) for each in binary.symbols.imports}
         needs = {meant(name) for name in binary.needed}

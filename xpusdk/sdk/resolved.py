@@ -40,7 +40,7 @@ class ResolvedSdk:
 
     @cached_property
     def libraries(self) -> Libraries:
-        return Libraries(self.tree, self.plan.library_dirs, self.plan.usage.libraries)
+        return Libraries(self.tree, self.plan.library_dirs, self.plan.usage)
 
     @cached_property
     def usage(self) -> Usage:

@@ -38,10 +38,14 @@ def build_wheel(
         stderr=subprocess.STDOUT,
         errors="backslashreplace",
     ) as process:
-        for line in process.stdout or ():
-            last_lines.append(line.rstrip())
-            report(Note(last_lines[-1], "output"))
+        try:
+            for line in process.stdout or ():
+                last_lines.append(line.rstrip())
+                report(Note(last_lines[-1], "output"))
+        except BaseException:
+            process.terminate()
+            raise
     if process.returncode:
-        found = "\n            ".join(filter(None, last_lines))
+        found = [line for line in last_lines if line]
         raise XpusdkError("the project's build failed", where=project, found=found)
     return next(out.glob("*.whl"))

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from xpusdk.assembler.member import Member
+from xpusdk.assembler.wheelfile.member import Member
 from xpusdk.files import copy_range
 
 # From here on a value is written as ZIP64.
@@ -33,8 +33,8 @@ def write_zip(path: Path, members: Iterable[tuple[str, Member]], timestamp: int)
                 file.write(member.packed)
             else:
                 file.flush()
-                with member.packed.path.open("rb", buffering=0) as source:
-                    copy_range(source.fileno(), *member.packed[1:], file.fileno())
+                with member.packed.opened() as source:
+                    copy_range(source, member.packed.offset, member.packed.size, file.fileno())
             offset += len(local) + member.packed_size
         file.writelines(directory)
         file.write(_end(len(directory), sum(map(len, directory)), offset))

@@ -1,0 +1,134 @@
+"""A file of a wheel, held compressed, so that an unchanged one is never deflated again.
+
+Deflating uses all cores, and gives bytes that don't depend on how many there are.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from isal import igzip_lib
+from zlib_ng import zlib_ng
+
+from xpusdk.files import CHUNK
+
+STORED, DEFLATED = 0, 8
+# These shape the output. isal is faster, but its bytes differ from one CPU to the next.
+LEVEL = 4
+_BLOCK = 1 << 20
+_WINDOW = 1 << 15
+# Each thread holds a few blocks, so this bounds memory.
+_MAX_THREADS = 16
+
+
+class Span(NamedTuple):
+    """Part of a file. An input is held by descriptor, since its name may come to mean another."""
+
+    file: Path | int
+    offset: int
+    size: int
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        if isinstance(self.file, int):
+            yield self.file
+        else:
+            with self.file.open("rb", buffering=0) as file:
+                yield file.fileno()
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.opened() as descriptor:
+            position, end = self.offset, self.offset + self.size
+            while chunk := os.pread(descriptor, min(end - position, CHUNK), position):
+                position += len(chunk)
+                yield chunk
+
+
+class Member(NamedTuple):
+    """A file's compressed bytes, and what ZIP and RECORD say of it."""
+
+    packed: Span | bytes
+    method: int
+    crc: int
+    size: int
+    sha256: str
+    executable: bool = False
+
+    @property
+    def packed_size(self) -> int:
+        return len(self.packed) if isinstance(self.packed, bytes) else self.packed.size
+
+
+def threads() -> int:
+    return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+
+
+def inflated(span: Span, method: int) -> Iterator[bytes]:
+    """Raises ValueError unless the span is exactly one whole stream."""
+    if method == STORED:
+        yield from span.chunks()
+        return
+    inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
+    try:
+        for chunk in span.chunks():
+            yield inflater.decompress(chunk, CHUNK)
+            while not inflater.eof and not inflater.needs_input:
+                yield inflater.decompress(b"", CHUNK)
+        # isal may hold back output although it has taken all the input.
+        while not inflater.eof and (rest := inflater.decompress(b"", CHUNK)):
+            yield rest
+    except (igzip_lib.IsalError, EOFError) as error:  # type: ignore[misc]
+        raise ValueError(error) from None
+    if not inflater.eof or inflater.unused_data:
+        raise ValueError("its compressed data has the wrong length")
+
+
+def deflate_bytes(data: bytes) -> Member:
+    return Member(
+        packed=_deflated(data, b"", last=True),
+        method=DEFLATED,
+        crc=zlib_ng.crc32(data),
+        size=len(data),
+        sha256=hashlib.sha256(data).hexdigest(),
+    )
+
+
+def deflate_file(source: str | Path, target: Path, cancelled: threading.Event | None = None) -> Member:
+    digest, crc, window = hashlib.sha256(), 0, b""
+    pending: deque[Future[bytes]] = deque()
+    count = threads()
+    with open(source, "rb") as old, target.open("wb") as new, ThreadPoolExecutor(count) as pool:
+        last = False
+        while not last:
+            if cancelled and cancelled.is_set():
+                raise CancelledError
+            block = old.read(_BLOCK)
+            last = len(block) < _BLOCK
+            pending.append(pool.submit(_deflated, block, window, last=last))
+            window = block[-_WINDOW:]
+            digest.update(block)
+            crc = zlib_ng.crc32(block, crc)
+            while len(pending) > (0 if last else 2 * count):
+                new.write(pending.popleft().result())
+        return Member(
+            packed=Span(target, offset=0, size=new.tell()),
+            method=DEFLATED,
+            crc=crc,
+            size=old.tell(),
+            sha256=digest.hexdigest(),
+        )
+
+
+def _deflated(block: bytes, window: bytes, *, last: bool) -> bytes:
+    """Each block may refer back into the one before it, and ends on a byte boundary."""
+    deflater = zlib_ng.compressobj(LEVEL, wbits=-15, zdict=window)
+    flush = zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
+    return deflater.compress(block) + deflater.flush(flush)

@@ -1,0 +1,38 @@
+"""Read a wheel with the `wheel` project's reader too, so that a fault of our ZIP code can't hide."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheel.wheelfile import WheelFile
+
+from xpusdk.assembler.wheelfile.reader import LARGE, WheelReader
+from xpusdk.assembler.wheelfile.wheel import Wheel
+from xpusdk.errors import XpusdkError
+
+
+def read_with_second_opinion(reader: WheelReader, scratch: Path) -> Wheel:
+    """It opens every member, and inflates the small ones. Ours inflates the rest, much faster."""
+    try:
+        archive = WheelFile(reader.path)
+    except Exception:
+        # Ours explains why, or accepts what pip does, such as a blank line in RECORD.
+        return reader.read(scratch)
+
+    def inflate(header: zipfile.ZipInfo) -> Iterator[bytes]:
+        try:
+            with archive.open(header.filename) as file:
+                if header.file_size <= LARGE:
+                    yield file.read()
+                    return
+        except Exception as error:  # zipfile lets through whatever a damaged field leads to.
+            raise ValueError(error) from None
+        yield from reader.inflate(header)
+
+    with archive:
+        if not archive.fp or not os.path.sameopenfile(archive.fp.fileno(), reader.descriptor):
+            raise XpusdkError("the wheel was replaced while it was being read", where=reader.path)
+        return reader.read(scratch, inflate)

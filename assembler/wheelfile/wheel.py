@@ -1,0 +1,121 @@
+"""A wheel that has been read: its names, members and binaries, and where they install."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import parse_wheel_filename
+
+from xpusdk.assembler.wheelfile.member import Member, Span, inflated
+from xpusdk.elf.binary import Binary
+from xpusdk.errors import XpusdkError
+
+MAX_TEXT_BYTES = 64 << 20
+_IN_SITE = re.compile(r"^[^/]+\.data/(platlib|purelib)/")
+_GLIBC_PLATFORM = re.compile(r"(?:linux|manylinux(?:1|2010|2014|_\d+_\d+))_(.+)")
+
+
+class WheelName(NamedTuple):
+    """The parts of a wheel's file name."""
+
+    project: str
+    version: str
+    # Empty, or the one build tag.
+    build: tuple[str, ...] = ()
+    python: str = "py3"
+    abi: str = "none"
+    platform: str = "any"
+
+    def __str__(self) -> str:
+        parts = [self.project, self.version, *self.build, self.python, self.abi, self.platform]
+        return "-".join(parts) + ".whl"
+
+    @property
+    def platforms(self) -> list[str]:
+        return self.platform.split(".")
+
+    @property
+    def tags(self) -> list[str]:
+        return [
+            f"{python}-{abi}-{platform}"
+            for python in self.python.split(".")
+            for abi in self.abi.split(".")
+            for platform in self.platforms
+        ]
+
+
+def parse_name(path: Path) -> WheelName:
+    try:
+        parse_wheel_filename(path.name)
+    except ValueError:
+        raise XpusdkError(
+            "this is not the name of a wheel",
+            where=path,
+            expected="name-version-python-abi-platform.whl",
+        ) from None
+    project, version, *build, python, abi, platform = path.stem.split("-")
+    return WheelName(project, version, build=(*build,), python=python, abi=abi, platform=platform)
+
+
+def glibc_arch(platform: str) -> str | None:
+    """The architecture of a platform tag for Linux with glibc; None for any other tag."""
+    found = _GLIBC_PLATFORM.fullmatch(platform)
+    return found[1] if found else None
+
+
+def install_path(member: str) -> str:
+    """Relative to site-packages. Members that install elsewhere keep their name."""
+    return _IN_SITE.sub("", member)
+
+
+def installs_outside_site(path: str) -> bool:
+    return path.partition("/")[0].endswith(".data")
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """Its members can be read while its file is open, and its binaries while their scratch lasts."""
+
+    path: Path
+    name: WheelName
+    dist_info: str
+    # By name, without RECORD and its signatures.
+    members: Mapping[str, Member] = field(default_factory=dict)
+    # Both by install path.
+    binaries: Mapping[str, Binary] = field(default_factory=dict)
+    damaged_binaries: Mapping[str, XpusdkError] = field(default_factory=dict)
+    faults: tuple[XpusdkError, ...] = ()
+
+    @cached_property
+    def installed(self) -> dict[str, Member]:
+        """The member that installs at each path."""
+        return {path: self.members[name] for path, name in self._names.items()}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {install_path(name): name for name in self.members}
+
+    @cached_property
+    def _prefixes(self) -> dict[str, str]:
+        pairs = sorted(self._names.items(), reverse=True)
+        return {path.partition("/")[0]: name.removesuffix(path) for path, name in pairs}
+
+    def member_for(self, path: str) -> str:
+        """A new file goes where its package is: purelib and platlib may be different folders."""
+        return self._names.get(path) or self._prefixes.get(path.partition("/")[0], "") + path
+
+    def read(self, path: str) -> bytes | None:
+        if (member := self.installed.get(path)) is None:
+            return None
+        if member.size > MAX_TEXT_BYTES:
+            raise XpusdkError(f"{path} is over the limit of {MAX_TEXT_BYTES:,} bytes")
+        assert isinstance(member.packed, Span)
+        try:
+            return b"".join(inflated(member.packed, member.method))
+        except ValueError as error:
+            raise XpusdkError(f"{path} is damaged", found=str(error)) from None

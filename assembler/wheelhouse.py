@@ -1,0 +1,81 @@
+"""Put finished wheels into a folder that other jobs may be writing to: all of them, or none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from xpusdk.assembler import sbom
+from xpusdk.assembler.assemble import Assembly
+from xpusdk.assembler.wheelfile.reader import open_wheel
+from xpusdk.assembler.wheelfile.writer import write_zip
+from xpusdk.errors import XpusdkError, explained_os_errors
+from xpusdk.files import replacing, sole_writer, uninterrupted
+from xpusdk.lockfile.plan import Plan
+from xpusdk.text import byte_size
+
+_LISTED_MEMBERS = 10
+
+
+def publish(
+    folder: Path,
+    wheels: Mapping[Path, Assembly],
+    plan: Plan,
+    *,
+    inputs: Sequence[Path],
+    timestamp: int,
+    last_check: Callable[[], None],
+) -> dict[Path, int]:
+    """Returns each wheel's size. `last_check` runs when all are written, and none has its name."""
+    sizes = {}
+    with explained_os_errors(folder), sole_writer(folder), ExitStack() as drafts:
+        for target in wheels:
+            _require_free(target, inputs, plan)
+        for target, assembly in wheels.items():
+            draft = drafts.enter_context(replacing(target))
+            write_zip(draft, assembly.members, timestamp)
+            sizes[target] = draft.stat().st_size
+            if error := over_the_limit(target.name, sizes[target], plan, {n: m.packed_size for n, m in assembly.members}):
+                raise error
+        last_check()
+        with uninterrupted():
+            drafts.close()
+    return sizes
+
+
+def over_the_limit(name: str, size: int, plan: Plan, members: Mapping[str, int]) -> XpusdkError | None:
+    limit = plan.wheel.max_size if plan.wheel else None
+    if limit is None or size <= limit:
+        return None
+    largest = sorted(members, key=lambda member: -members[member])[:_LISTED_MEMBERS]
+    return XpusdkError(
+        f"{name} is over the lockfile's `max-size`",
+        expected=f"at most {limit:,} bytes",
+        found=[
+            f"{size:,} bytes; its largest members, compressed:",
+            *(f"{byte_size(members[member]):>9}  {member}" for member in largest),
+        ],
+        hint="vendor less, raise the limit, or give the SDK a wheel of its own with --split",
+    )
+
+
+def _require_free(target: Path, inputs: Sequence[Path], plan: Plan) -> None:
+    hint = "choose another folder with -w"
+    if not target.exists():
+        return
+    if any(source.exists() and target.samefile(source) for source in inputs):
+        raise XpusdkError("the output would replace an input", where=target, hint=hint)
+    try:
+        with open_wheel(target) as reader:
+            recorded = sbom.of_wheel(reader)
+    except XpusdkError:
+        recorded = None
+    if recorded is None or recorded.selection != plan.selection:
+        raise XpusdkError(
+            "a wheel of this name is there already, and is not for this selection",
+            where=target,
+            expected=str(plan.selection),
+            found=str(recorded.selection) if recorded else "a file that xpusdk did not make",
+            hint=f"{hint}, or remove it",
+        )
