@@ -1,6 +1,7 @@
 """The steps from a built wheel to one that holds the SDK."""
 
 from __future__ import annotations
+from packaging.utils import canonicalize_name
 from xpusdk.files import sha256_of
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -113,6 +114,8 @@ class Assembler:
     def _split(
         self, wheel: Wheel, recorded: sbom.Recorded | None, files: Inventory, tag: Earned, project: str
     ) -> list[Assembly]:
+        if canonicalize_name(project) == canonicalize_name(wheel.name.project):
+            raise XpusdkError("--split needs another name than the project's own", where=wheel.path)
         if any(".data/purelib/" in wheel.member_for(path) for path in self._shared):
             raise XpusdkError(
                 "the package installs into purelib, where a shared wheel's files might not",

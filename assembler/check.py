@@ -1,6 +1,10 @@
 """Judge a finished wheel, whoever made it."""
 
 from __future__ import annotations
+from collections.abc import Sequence
+from pathlib import Path
+from xpusdk.lockfile.plan import Plan
+from xpusdk.assembler.wheelhouse import over_the_limit
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -39,13 +43,16 @@ def check_wheel(
     recorded: sbom.Recorded | None,
     catalog: Catalog | None,
     *,
-    shared: Wheel | None = None,
+    shared: tuple[Wheel, sbom.Recorded | None] | None = None,
     isa_level: int = 1,
 ) -> Judgement:
     """With no `catalog`, all but the SDK's identity. `shared` is the other part of a split."""
     problems = [*wheel.faults, *_changed_since_recorded(wheel, recorded), *_tag_mismatch(wheel)]
     if catalog:
         require_platform(wheel.name, wheel.path, catalog.sdk.plan)
+        sizes = {name: member.packed_size for name, member in wheel.members.items()}
+        too_large = over_the_limit(wheel.path.name, wheel.path.stat().st_size, catalog.sdk.plan, sizes)
+        problems += [too_large] if too_large else []
     platforms = {each: arch for each in wheel.name.platforms if (arch := glibc_arch(each))}
     arch = catalog.sdk.plan.arch if catalog else next(iter(platforms.values()), "")
     is_provable = arch in ARCHITECTURES or bool(policies(arch))
@@ -53,8 +60,8 @@ def check_wheel(
     if not is_provable:
         return Judgement(problems, notes, tag=None)
     if shared:
-        problems += [*shared.faults, *_overlaps(wheel, shared)]
-        wheel = _merged(wheel, shared)
+        problems += _misfits(wheel, recorded, *shared)
+        wheel = _merged(wheel, shared[0])
     is_whole = not is_shared(wheel.name, recorded)
     files, known = own_files(wheel), catalog or Catalog(ResolvedSdk(plan_without_sdk(arch), {}))
     if catalog:
@@ -73,6 +80,28 @@ def check_wheel(
         except XpusdkError as problem:
             problems.append(problem)
     return Judgement(problems, [*notes, *verdict.notes], tag=verdict.tag)
+
+
+def is_unrelated(wheel: Wheel, plan: Plan) -> bool:
+    """Whether it is some other project's wheel, of a kind that never holds this SDK."""
+    package = plan.wheel.library_dir.partition("/")[0] if plan.wheel else ""
+    is_theirs = any(path.startswith(f"{package}/") for path in wheel.installed)
+    has_glibc_tag = any(map(glibc_arch, wheel.name.platforms))
+    return not has_glibc_tag and not (is_theirs and wheel.name.platform == "any")
+
+
+def shared_wheel_of(wheel: Wheel, recorded: sbom.Recorded | None, others: Sequence[Path]) -> Path | None:
+    """After a split: the wheel with the SDK's files, among `others` or beside this one."""
+    if recorded is None or recorded.shared is None or is_shared(wheel.name, recorded):
+        return None
+    start, arch = f"{recorded.shared}-{wheel.name.version}-", glibc_arch(wheel.name.platforms[0])
+    for path in (*others, *sorted(wheel.path.parent.glob("*.whl"))):
+        if path.name.startswith(start) and path.name.endswith(f"_{arch}.whl"):
+            return path
+    raise XpusdkError(
+        f"its SDK is in {start}py3-none-*.whl, which is neither named nor beside it",
+        hint="check the two together",
+    )
 
 
 def _unproven(wheel: Wheel, proven: Mapping[str, str]) -> Iterator[Note]:
@@ -164,7 +193,13 @@ def _tag_mismatch(wheel: Wheel) -> Iterator[XpusdkError]:
         )
 
 
-def _overlaps(wheel: Wheel, shared: Wheel) -> Iterator[XpusdkError]:
+def _misfits(
+    wheel: Wheel, recorded: sbom.Recorded | None, shared: Wheel, theirs: sbom.Recorded | None
+) -> Iterator[XpusdkError]:
+    yield from (*shared.faults, *_changed_since_recorded(shared, theirs))
+    facts = [each and (each.selection, each.origins, each.shared) for each in (recorded, theirs)]
+    if facts[0] != facts[1]:
+        yield XpusdkError(f"{shared.path.name} was not made with the same SDK as this wheel")
     for path in sorted(wheel.installed.keys() & shared.installed.keys()):
         yield XpusdkError(f"{shared.path.name} holds {path} too, so uninstalling one breaks the other")
 

@@ -1,6 +1,7 @@
 """The files that describe an assembled wheel, and the order of its members."""
 
 from __future__ import annotations
+from xpusdk.assembler.recipe import RECIPE
 
 import posixpath
 from collections.abc import Mapping
@@ -16,7 +17,6 @@ from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.write import recipe_of
 from xpusdk.sdk.resolved import ResolvedSdk
 
-RECIPE = "xpusdk.lock.toml"
 
 
 def is_shared(name: WheelName, recorded: sbom.Recorded | None) -> bool:

@@ -1,6 +1,9 @@
 """Put finished wheels into a folder that other jobs may be writing to: all of them, or none."""
 
 from __future__ import annotations
+import os
+from collections.abc import Collection
+from xpusdk.assembler.wheelfile.reader import WheelReader
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -22,12 +25,10 @@ def publish(
     folder: Path,
     wheels: Mapping[Path, Assembly],
     plan: Plan,
-    *,
-    inputs: Sequence[Path],
+    inputs: Collection[WheelReader],
     timestamp: int,
-    last_check: Callable[[], None],
 ) -> dict[Path, int]:
-    """Returns each wheel's size. `last_check` runs when all are written, and none has its name."""
+    """Returns each wheel's size."""
     sizes = {}
     with explained_os_errors(folder), sole_writer(folder), ExitStack() as drafts:
         for target in wheels:
@@ -38,7 +39,8 @@ def publish(
             sizes[target] = draft.stat().st_size
             if error := over_the_limit(target.name, sizes[target], plan, {n: m.packed_size for n, m in assembly.members}):
                 raise error
-        last_check()
+        for reader in inputs:
+            reader.require_unchanged()
         with uninterrupted():
             drafts.close()
     return sizes
@@ -60,11 +62,11 @@ def over_the_limit(name: str, size: int, plan: Plan, members: Mapping[str, int])
     )
 
 
-def _require_free(target: Path, inputs: Sequence[Path], plan: Plan) -> None:
+def _require_free(target: Path, inputs: Collection[WheelReader], plan: Plan) -> None:
     hint = "choose another folder with -w"
     if not target.exists():
         return
-    if any(source.exists() and target.samefile(source) for source in inputs):
+    if any(os.path.samestat(target.stat(), os.fstat(each.descriptor)) for each in inputs):
         raise XpusdkError("the output would replace an input", where=target, hint=hint)
     try:
         with open_wheel(target) as reader:

@@ -110,6 +110,13 @@ class Client:
             pin and (self.store.archive(pin.sha256) or self.store.tree(_key(archive, pin.sha256)))
         )
 
+    def stored_contents(self, archive: Archive) -> Tree | None:
+        tree = self.store.tree(_key(archive, archive.pin.sha256)) if archive.pin else None
+        return tree and with_slashes(tree)
+
+    def all_contents(self, archives: Iterable[Archive]) -> dict[Archive, Tree | XpusdkError]:
+        return dict(self.each(self.contents, archives))
+
     def true_pin(self, archive: Archive) -> Pin:
         """The size and tree hash that really go with the pin's sha256."""
         pin, tree = archive.require_pin(), self._stored_or_fetched(archive)

@@ -87,9 +87,18 @@ def explained_os_errors(
         yield
     except OSError as error:
         path = error.filename2 or error.filename or place
+        if isinstance(error, FileNotFoundError) and not _has_current_folder():
+            raise XpusdkError("the current folder has been deleted") from error
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         raise XpusdkError(
             error.strerror or str(error),
             where=os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None,
             hint=f"{if_full}, and run it again" if full else None,
         ) from error
+
+
+def _has_current_folder() -> bool:
+    try:
+        return bool(os.getcwd())
+    except FileNotFoundError:
+        return False

@@ -1,6 +1,10 @@
 """The lockfile that a command works on, and the plan that the settings select from it."""
 
 from __future__ import annotations
+from collections.abc import Iterator
+from contextlib import contextmanager
+from xpusdk.fetcher.install.environment import build_environment
+from xpusdk.fetcher.install.sync import using
 
 import os
 from collections.abc import Mapping
@@ -83,6 +87,14 @@ def open_tree(tree: Path, config: Config) -> tuple[Project, Plan]:
             hint="fetch and build again",
         )
     return project, plan
+
+
+@contextmanager
+def building(project: Project, plan: Plan, tree: Path, config: Config) -> Iterator[dict[str, str]]:
+    """Fetch, and yield the environment of a build. No other process changes the tree meanwhile."""
+    variables = build_environment(tree, plan, project.lockfile.features, config.environ)
+    with using(tree, plan, str(project.path), config):
+        yield config.environ | variables
 
 
 def lockfile_at(name: AnyPath, config: Config) -> Lockfile:

@@ -1,6 +1,7 @@
 """What a caller asks for, and the environment behind it. No other module reads a variable."""
 
 from __future__ import annotations
+import sys
 
 import os
 from collections.abc import Mapping, Sequence
@@ -106,6 +107,13 @@ class Config:
     @property
     def colour(self) -> bool:
         return not self._text("NO_COLOR")
+
+    @property
+    def site_folders(self) -> list[str]:
+        """Where installed distributions are: the active environment's first, then our own."""
+        prefixes = filter(None, map(self._text, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+        active = (path for each in prefixes for path in Path(each).glob("lib/*/site-packages"))
+        return [*map(str, active), *sys.path]
 
     def runs_inside(self, tree: Path) -> bool:
         """Whether this process was started by a `run` of that tree."""

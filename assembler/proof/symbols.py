@@ -54,8 +54,9 @@ class SymbolProof:
             for path in graph.loads[root].scope:
                 self._bind_versions(root, path)
                 for symbol in self._unresolved(root, path):
-                    self.missing[Missing(path, symbol=symbol)] = None
                     self._judge(root, path, symbol)
+                    if path not in graph.vendored or (path, symbol) in self._problems:
+                        self.missing[Missing(path, symbol=symbol)] = None
         self._bind_dlsym_names()
 
     def findings(self) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """The best platform tag that a set of binaries earns, and what sets it."""
 
 from __future__ import annotations
+from xpusdk.errors import UsageError
 
 import re
 from collections.abc import Iterator, Sequence
@@ -49,6 +50,12 @@ def earned_tag(graph: Graph, floors: Sequence[Floor], isa_level: int, *, is_whol
             return Earned(tag=policy.name, aliases=policy.aliases, reason=reason)
         reason = obstacle
     return Earned(tag=f"linux_{arch}", aliases=(), reason=reason)
+
+
+def isa_level(name: str | None) -> int:
+    if name is not None and not re.fullmatch("x86[-_]64[-_]v[1-4]", name):
+        raise UsageError("--allow-isa takes x86-64-v2, x86-64-v3 or x86-64-v4", found=name)
+    return int(name[-1]) if name else 1
 
 
 def require_earned(platform: str, earned: Earned, arch: str) -> None:

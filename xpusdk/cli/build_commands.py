@@ -1,56 +1,63 @@
-"""fetch, run, wheel and check."""
+"""fetch, run, wheel, check and cmake-options."""
 
 from __future__ import annotations
 
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option, Typer
 
 import xpusdk
-from xpusdk.cli.console import Console
-from xpusdk.cli.options import PATH, SELECTION, shared
-from xpusdk.cli.wording import selection, short, size
-from xpusdk.errors import explained_os_errors
-from xpusdk.settings import Settings
+from xpusdk.cli.console import console, short
+from xpusdk.cli.options import Distro, Json, Lockfile, Mirrors, Offline, Overrides, Quiet, Texts, Verbose, With, Without, assignments, settings_of
+from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_summaries
+from xpusdk.lockfile.selection import Selection
+from xpusdk.settings import Config
+from xpusdk.text import byte_size
 
 if TYPE_CHECKING:
     from xpusdk.operations.check import CheckResult
+    from xpusdk.operations.cmake_options import CMakeOptionsResult
     from xpusdk.operations.fetch import FetchResult
     from xpusdk.operations.wheel import WheelResult
 
-_out = click.option("--out", type=PATH, metavar="DIR", help="Default: xpu/ beside the lockfile.")
+app = Typer()
+Out = Annotated[Path | None, Option("--out", metavar="DIR", readable=False, help="Default: xpu/ beside the lockfile.")]
+Tree = Annotated[Path | None, Option("--tree", metavar="DIR", readable=False, help="Take the selection from this SDK tree.")]
+AllowIsa = Annotated[str | None, Option("--allow-isa", metavar="LEVEL", help="Accept code for x86-64-v2, v3 or v4.")]
 
 
-@click.command(epilog="Example: xpusdk fetch --distro bdcentos --with bkcl")
-@_out
-@shared(*SELECTION, "override")
-def fetch(settings: Settings, console: Console, out: Path | None) -> None:
+@app.command(epilog="Example: xpusdk fetch --distro bdcentos --with bkcl")
+def fetch(
+    out: Out = None,
+    from_wheel: Annotated[
+        str | None, Option("--from-wheel", metavar="WHEEL", help="Use the recipe of a wheel or installed package.")
+    ] = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, overrides: Overrides = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+) -> None:
     """Build the SDK tree.
 
     It holds include/, lib/, and files for CMake and pkg-config.
     """
-    result = xpusdk.fetch(settings, out=out)
+    console.start(as_json, quiet, verbose)
+    settings = settings_of(lockfile, distro=distro, on=on, off=off, overrides=overrides, mirrors=mirrors, offline=offline)
+    result = xpusdk.fetch(settings, out=out, from_wheel=from_wheel)
     console.finish(result, lambda: _fetch_lines(result))
 
 
-@click.command(
-    epilog="Example: xpusdk run -- cmake -B build",
-    context_settings={"allow_interspersed_args": False},
-)
-@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-@_out
-@shared(*SELECTION, "override")
-def run(settings: Settings, console: Console, command: tuple[str, ...], out: Path | None) -> None:
+@app.command(epilog="Example: xpusdk run -- cmake -B build", context_settings={"allow_interspersed_args": False})
+def run(command: Annotated[list[str], Argument(metavar="-- COMMAND...")], out: Out = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, overrides: Overrides = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
     """Run a command with the SDK tree on its search paths."""
-    environment = xpusdk.environment(settings, out=out)
-    console.close()
-    with explained_os_errors():
-        if console.as_json:
+    from xpusdk.operations.run import running
+
+    console.start(as_json, quiet, verbose)
+    settings = settings_of(lockfile, distro=distro, on=on, off=off, overrides=overrides, mirrors=mirrors, offline=offline)
+    with running(settings, out) as environment:
+        console.close()
+        if as_json:
             import subprocess
 
             code = subprocess.call(command, env=environment, stdout=sys.stderr)
@@ -66,56 +73,66 @@ def run(settings: Settings, console: Console, command: tuple[str, ...], out: Pat
             raise xpusdk.XpusdkError(f"there is no command `{command[0]}`") from None
 
 
-@click.command(epilog="Example: xpusdk wheel dist/*.whl --plat manylinux_2_28_x86_64")
-@click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
-@click.option(
-    "-w", "--wheel-dir", type=PATH, metavar="DIR", default="wheelhouse", show_default=True
-)
-@click.option("--link", multiple=True, metavar="MEMBER", help="Link this binary to the SDK.")
-@click.option("--plat", metavar="TAG", help="Use this platform tag; fail unless it is earned.")
-@click.option("--replace-sdk", is_flag=True, help="Accept an input built with another SDK.")
-@click.option("--no-build-isolation", is_flag=True, help="Build with the packages installed here.")
-@shared(*SELECTION, "override")
+@app.command(epilog="Example: xpusdk wheel dist/*.whl --plat manylinux_2_28_x86_64")
 def wheel(
-    settings: Settings,
-    console: Console,
-    inputs: tuple[Path, ...],
-    wheel_dir: Path,
-    link: tuple[str, ...],
-    plat: str | None,
-    replace_sdk: bool,
-    no_build_isolation: bool,
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", readable=False)],
+    wheel_dir: Annotated[Path, Option("-w", "--wheel-dir", metavar="DIR", readable=False)] = Path("wheelhouse"),
+    link: Annotated[Texts, Option("--link", metavar="MEMBER", help="Link this binary to the SDK.")] = None,
+    plat: Annotated[str | None, Option("--plat", metavar="TAG", help="Use this platform tag, if it is earned.")] = None,
+    split: Annotated[str | None, Option("--split", metavar="NAME", help="Give the SDK a wheel of its own.")] = None,
+    replace_sdk: Annotated[bool, Option("--replace-sdk", help="Accept an input built with another SDK.")] = False,
+    no_build_isolation: Annotated[bool, Option("--no-build-isolation", help="Build with the packages installed here.")] = False,
+    allow_isa: AllowIsa = None, tree: Tree = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, overrides: Overrides = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
 ) -> None:
     """Put the SDK into wheels, and prove that they will load.
 
     Each INPUT is a built wheel, or a project folder that is built first.
     """
+    console.start(as_json, quiet, verbose)
+    settings = settings_of(lockfile, distro=distro, on=on, off=off, overrides=overrides, mirrors=mirrors, offline=offline)
     result = xpusdk.wheel(
         inputs,
         settings,
         wheel_dir=wheel_dir,
-        link=link,
+        link=link or (),
         plat=plat,
         replace_sdk=replace_sdk,
         build_isolation=not no_build_isolation,
+        tree=tree,
+        split=split,
+        allow_isa=allow_isa,
     )
     console.finish(result, lambda: _wheel_lines(result))
 
 
-@click.command(epilog="Example: xpusdk check wheelhouse/*.whl")
-@click.argument("wheels", nargs=-1, required=True, type=PATH, metavar="WHEEL...")
-@shared(*SELECTION)
-def check(settings: Settings, console: Console, wheels: tuple[Path, ...]) -> None:
+@app.command(epilog="Example: xpusdk check wheelhouse/*.whl")
+def check(wheels: Annotated[list[Path], Argument(metavar="WHEEL...", readable=False)], allow_isa: AllowIsa = None, tree: Tree = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
     """Prove that wheels are whole, load, and hold the pinned SDK."""
-    result = xpusdk.check(wheels, settings)
+    console.start(as_json, quiet, verbose)
+    settings = settings_of(lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline)
+    result = xpusdk.check(wheels, settings, tree=tree, allow_isa=allow_isa)
     console.finish(result, lambda: _check_lines(result))
+
+
+@app.command(epilog="Example: xpusdk cmake-options --distro kylin")
+def cmake_options(lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+    """Print the lockfile's CMake options and versions, as CMake code."""
+    from xpusdk.operations.cmake_options import cmake_options
+
+    console.start(as_json, quiet, verbose)
+    result = cmake_options(settings_of(lockfile, distro=distro, on=on, off=off))
+    console.finish(result, lambda: _cmake_lines(result), data=True)
+
+
+def _selection(distro: str, features: Sequence[str]) -> str:
+    return str(Selection(distro, frozenset(features)))
 
 
 def _fetch_lines(result: FetchResult) -> Iterator[str]:
     changes = f"{result.written} written, {result.removed} removed"
     state = changes if result.written or result.removed else "up to date"
-    yield f"{short(result.tree)}: {selection(result.distro, result.features)}; {state}"
-    yield "  " + ", ".join(f"{name} {version}" for name, version in result.versions.items())
+    yield f"{short(result.tree)}: {_selection(result.distro, result.features)}; {state}"
+    yield "  " + ", ".join(f"{name} {version}".strip() for name, version in result.versions.items())
 
 
 def _tag_line(tag: str | None, reason: str | None) -> str:
@@ -125,11 +142,11 @@ def _tag_line(tag: str | None, reason: str | None) -> str:
 def _wheel_lines(result: WheelResult) -> Iterator[str]:
     fields = [f"{name} = {value}" for name, value in result.version_fields.items()]
     for each in result.wheels:
-        yield f"{each.path} ({size(each.size)})"
+        yield f"{each.path} ({byte_size(each.size)})"
         for label, values in (
-            ("for", [selection(result.distro, result.features)]),
+            ("for", [_selection(result.distro, result.features)]),
             ("libraries", [os.path.basename(path) for path in each.libraries]),
-            ("forwarders", [os.path.basename(path) for path in each.forwarders]),
+            ("stubs", [os.path.basename(path) for path in each.forwarders]),
             ("patched", each.patched),
             ("versions", fields),
         ):
@@ -142,5 +159,24 @@ def _check_lines(result: CheckResult) -> Iterator[str]:
     for each in result.wheels:
         yield f"{each.path}: {'FAILED' if each.problems else 'ok'}"
         if each.distro:
-            yield f"  for        {selection(each.distro, each.features)}"
+            yield f"  for        {_selection(each.distro, each.features)}"
+        if each.earned_tag:
             yield _tag_line(each.earned_tag, each.tag_reason)
+
+
+def _cmake_lines(result: CMakeOptionsResult) -> Iterator[str]:
+    from xpusdk.fetcher.install.build_files import cmake_text
+
+    fixed = {name: "ON" if on else "OFF" for name, on in result.fixed_options.items()}
+    for name, table in (
+        ("DISTRO_OPTIONS", result.distro_options),
+        ("FEATURE_OPTIONS", result.feature_options),
+        ("FIXED_OPTIONS", fixed),
+        ("VERSION_VARIABLES", result.version_variables),
+    ):
+        pairs = ";".join(f"{key}={value}" for key, value in table.items())
+        yield f'set(XPUSDK_{name} "{pairs}")'
+    yield f'set(XPUSDK_ALL_FEATURES "{";".join(result.features)}")'
+    yield f'set(XPUSDK_ALL_COMPONENTS "{";".join(result.versions)}")'
+    for component, version in result.versions.items():
+        yield f'set(XPUSDK_LOCKED_{component} "{cmake_text(version)}")'

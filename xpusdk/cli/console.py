@@ -1,4 +1,4 @@
-"""Results go to stdout; notes, progress and errors to stderr."""
+"""Results go to stdout; notes, progress and errors to stderr. Each line is made harmless here."""
 
 from __future__ import annotations
 
@@ -8,31 +8,35 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING
-
-import click
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Progress
+from xpusdk.settings import Config
 from xpusdk.text import visible
 
 if TYPE_CHECKING:
     from xpusdk.cli.progress import Bars
 
 JSON_SCHEMA = 1
-_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_COLOURS = {"error": 31, "warning": 33, "note": 36}
 _ERROR_LINES = 200
 
 
 class Console:
-    def __init__(
-        self, *, as_json: bool = False, quiet: bool = False, verbose: bool = False
-    ) -> None:
-        self.as_json = as_json
-        self.quiet = quiet
-        self.verbose = verbose
+    """The process's two output streams."""
+
+    def __init__(self) -> None:
+        self.as_json = self.quiet = self.verbose = False
         self._lock = threading.RLock()
         self._bars: Bars | None = None
+        self._wants_bars = False
+        self._said: set[Note] = set()
+
+    def start(self, as_json: bool, quiet: bool, verbose: bool) -> None:
+        self.as_json, self.quiet, self.verbose = as_json, quiet, verbose
         self._wants_bars = not quiet and sys.stderr.isatty()
 
     def report(self, event: Note | Progress) -> None:
@@ -40,30 +44,24 @@ class Console:
             if self._wants_bars:
                 self._show_progress(event)
         elif event.level == "warning" or (event.level == "note" and not self.quiet):
-            self._say(event.text, event.level)
+            # The wheels of a matrix mostly have the same notes.
+            if event not in self._said:
+                self._said.add(event)
+                self.say([event.text], event.level)
         elif self.verbose:
-            self._say(event.text)
+            self.say([event.text])
 
-    def finish(
-        self, result: object, lines: Callable[[], Iterable[str]], *, data: bool = False
-    ) -> None:
+    def finish(self, result: object, lines: Callable[[], Iterable[str]], *, data: bool = False) -> None:
         """Print a result, and exit with 1 if it holds an error. `-q` hides all but `data`."""
         self.close()
         error: XpusdkError | None = getattr(result, "error", None)
         if self.as_json:
             self.print_json(_plain(result), error)
         elif data or not self.quiet:
-            for line in lines():
-                click.echo(visible(line))
+            self.print("".join(f"{visible(line)}\n" for line in lines()))
         if error:
-            self._print_error(error)
+            self.print_error(error)
             raise SystemExit(1)
-
-    def fail(self, error: XpusdkError) -> None:
-        self.close()
-        if self.as_json:
-            self.print_json({}, error)
-        self._print_error(error)
 
     def close(self) -> None:
         with self._lock:
@@ -72,27 +70,39 @@ class Console:
                 self._bars.close()
                 self._bars = None
 
+    def print(self, text: str) -> None:
+        try:
+            _write(sys.stdout, text)
+        except BrokenPipeError:
+            raise SystemExit(1) from None
+        except OSError as error:
+            raise XpusdkError("the output cannot be written", found=error.strerror) from None
+
     def print_json(self, fields: object, error: XpusdkError | None) -> None:
         assert isinstance(fields, dict)
         outcome = {"schema": JSON_SCHEMA, "ok": error is None}
-        click.echo(json.dumps({**outcome, **fields, "error": _plain(error)}, indent=2))
+        text = json.dumps({**outcome, **fields, "error": _plain(error)}, indent=2)
+        # A CI runner obeys this anywhere in a line.
+        self.print(text.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso[") + "\n")
 
-    def _print_error(self, error: XpusdkError) -> None:
+    def print_error(self, error: XpusdkError) -> None:
         lines = str(error).split("\n")
         if len(lines) > _ERROR_LINES and not self.verbose:
             cut = f"  ... and {len(lines) - _ERROR_LINES:,} more lines (-v shows all)"
             lines = [*lines[: _ERROR_LINES - 1], cut, lines[-1]]
-        self._say("\n".join(lines), "error")
+        self.say(lines, "error")
 
-    def _say(self, text: str, label: str | None = None) -> None:
+    def say(self, lines: Iterable[str], label: str | None = None) -> None:
         prefix = f"{label}: " if label else ""
-        if label and not os.environ.get("NO_COLOR"):
-            prefix = click.style(prefix, fg=_COLOURS[label], bold=True)
-        with self._lock:
+        if label and sys.stderr.isatty() and Config().colour:
+            prefix = f"\x1b[1;{_COLOURS[label]}m{prefix}\x1b[0m"
+        text = prefix + "\n".join(map(visible, lines))
+        # With no stderr to write to, the work and the exit code still count.
+        with self._lock, suppress(OSError):
             if self._bars:
-                self._bars.print(prefix + visible(text))
+                self._bars.print(text)
             else:
-                click.echo(prefix + visible(text), err=True)
+                _write(sys.stderr, text + "\n")
 
     def _show_progress(self, event: Progress) -> None:
         with self._lock:
@@ -102,6 +112,24 @@ class Console:
                 self._bars = Bars()
             if self._bars:
                 self._bars.update(event)
+
+
+console = Console()
+
+
+def short(path: Path) -> str:
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("..") else relative
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # Or Python would try again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 def _plain(value: object) -> object:

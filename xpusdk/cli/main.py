@@ -1,52 +1,112 @@
-"""The `xpusdk` command."""
+"""The `xpusdk` command, and the one place where a failure becomes a message and an exit code."""
 
 from __future__ import annotations
+from typer.main import get_command
 
 import io
 import itertools
+import os
+import signal
 import sys
+from contextlib import suppress
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Exit, Option, Typer, TyperException
 
 from xpusdk import __version__
-from xpusdk.cli.build_commands import check, fetch, run, wheel
-from xpusdk.cli.console import Console
-from xpusdk.cli.lockfile_commands import bump, diff, init, lock
-from xpusdk.cli.store_commands import mirror, store
-from xpusdk.errors import UsageError
+from xpusdk.cli import build_commands, lockfile_commands, store_commands
+from xpusdk.cli.completion import answer_completion, completion_script
+from xpusdk.cli.console import console
+from xpusdk.errors import UsageError, XpusdkError, explained_os_errors
 
-
-@click.group(
-    commands=[init, lock, fetch, wheel, check, bump, diff, mirror, run, store],
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Example: xpusdk init && xpusdk lock && xpusdk wheel dist/*.whl",
 )
-@click.version_option(__version__, message="xpusdk %(version)s")
-def cli() -> None:
+for commands in (lockfile_commands, build_commands, store_commands):
+    app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        console.print(f"xpusdk {__version__}\n")
+        raise Exit
+
+
+@app.callback(epilog="Example: xpusdk init && xpusdk lock && xpusdk wheel dist/*.whl")
+def xpusdk(
+    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
     """Pin a vendor's binary SDK by hash and put it into Python wheels, reproducibly."""
 
 
-@cli.command(epilog='Example: eval "$(xpusdk completion bash)"')
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> None:
+@app.command(epilog='Example: eval "$(xpusdk completion bash)"')
+def completion(shell: Annotated[Literal["bash", "zsh", "fish"], Argument()]) -> None:
     """Print a shell's completion script."""
-    from click.shell_completion import shell_complete
-
-    shell_complete(cli, {}, "xpusdk", "_XPUSDK_COMPLETE", f"{shell}_source")
+    console.print(completion_script(shell) + "\n")
 
 
 def main() -> None:
     # httpx would import its own command line, and rich with it: 80 ms of every cold fetch.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _mend_streams()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            # As an exception, so that drafts and scratch folders are removed.
+            signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
     try:
-        cli(prog_name="xpusdk", standalone_mode=False)
-    except click.ClickException as error:
+        code = _run()
+    except KeyboardInterrupt:
+        code = 130
+    finally:
+        console.close()
+    if code == 130:
+        console.say(["interrupted"])
+    raise SystemExit(code)
+
+
+def _run() -> int:
+    command = get_command(app)
+    try:
+        with explained_os_errors():
+            if answer_completion(command):
+                return 0
+            return int(command.main(prog_name="xpusdk", standalone_mode=False) or 0)
+    except TyperException as error:
         if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv):
-            Console().print_json({}, UsageError(error.format_message()))
-        error.show()
-        raise SystemExit(error.exit_code) from None
-    except click.Abort:
-        click.echo("interrupted", err=True)
-        raise SystemExit(130) from None
+            with suppress(XpusdkError):
+                console.print_json({}, UsageError(error.format_message()))
+        with suppress(OSError):
+            error.show()
+        return error.exit_code
+    except XpusdkError as error:
+        return _fail(error)
+    except MemoryError:
+        return _fail(XpusdkError("there is not enough memory"))
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):
+            raise
+        return _fail(XpusdkError("no thread can be started: memory or processes are used up"))
+
+
+def _fail(error: XpusdkError) -> int:
+    console.close()
+    if console.as_json:
+        with suppress(XpusdkError):
+            console.print_json({}, error)
+    console.print_error(error)
+    return 2 if isinstance(error, UsageError) else 1
+
+
+def _mend_streams() -> None:
+    """A closed stream's number would go to the next file that is opened, with all that is printed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or open(1, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(2, "w")  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

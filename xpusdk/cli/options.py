@@ -1,76 +1,54 @@
-"""The options that commands share, turned into `Settings` and a `Console`."""
+"""The options that commands share, and the `Settings` that they make."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Option
 
-from xpusdk.cli.console import Console
-from xpusdk.errors import UsageError, XpusdkError
+from xpusdk.cli.console import console
+from xpusdk.errors import UsageError
 from xpusdk.settings import Settings, listed, switches
 
-PATH = click.Path(path_type=Path, readable=False)
-Command = Callable[..., None]
+Texts = list[str] | None
+Lockfile = Annotated[
+    Path | None,
+    Option("--lockfile", metavar="FILE", readable=False, help="Default: the nearest sdk.lock.toml upward."),
+]
+Distro = Annotated[str | None, Option("--distro", metavar="NAME", help="A distro of the lockfile.")]
+With = Annotated[Texts, Option("--with", metavar="FEATURE", help="Turn a feature on.")]
+Without = Annotated[Texts, Option("--without", metavar="FEATURE", help="Turn a feature off.")]
+Overrides = Annotated[
+    Texts, Option("--override", metavar="COMPONENT=PATH", help="Use an unpinned folder or archive.")
+]
+Mirrors = Annotated[Texts, Option("--mirror", metavar="BASE", help="A URL or folder to use, or `direct`.")]
+Offline = Annotated[bool, Option("--offline", help="Use only the store and folders.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Quiet = Annotated[bool, Option("-q", "--quiet", help="Print only warnings and errors.")]
+Verbose = Annotated[bool, Option("-v", "--verbose", help="Print every detail.")]
 
 
-def _repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
-    return click.option(*names, multiple=True, metavar=metavar, help=help)
-
-
-_SHARED: dict[str, list[Callable[[Command], Command]]] = {
-    "lockfile": [
-        click.option("--lockfile", type=PATH, help="Default: the nearest sdk.lock.toml upward.")
-    ],
-    "distro": [click.option("--distro", metavar="NAME", help="A distro of the lockfile.")],
-    "features": [
-        _repeatable("--with", "on", metavar="FEATURE", help="Turn a feature on."),
-        _repeatable("--without", "off", metavar="FEATURE", help="Turn a feature off."),
-    ],
-    "override": [
-        _repeatable(
-            "--override", metavar="COMPONENT=PATH", help="Use an unpinned folder or archive."
-        )
-    ],
-    "sources": [
-        _repeatable("--mirror", metavar="BASE", help="A URL or folder to use, or `direct`."),
-        click.option("--offline", is_flag=True, help="Use only the store and folders."),
-    ],
-    "output": [
-        click.option(
-            "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
-        ),
-        click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
-        click.option("-v", "--verbose", is_flag=True, help="Print every detail."),
-    ],
-}
-SELECTION = ("lockfile", "distro", "features", "sources")
-
-
-def shared(*groups: str) -> Callable[[Command], Command]:
-    """Add options. The command gets `settings` and `console` in their place."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            console = Console(**{name: given.pop(name) for name in ("as_json", "quiet", "verbose")})
-            try:
-                command(_settings(given, console), console, **given)
-            except XpusdkError as error:
-                console.fail(error)
-                raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
-            finally:
-                console.close()
-
-        decorated: Command = run
-        for option in reversed([each for group in (*groups, "output") for each in _SHARED[group]]):
-            decorated = option(decorated)
-        return decorated
-
-    return decorate
+def settings_of(
+    lockfile: Path | None = None,
+    *,
+    distro: str | None = None,
+    on: Texts = None,
+    off: Texts = None,
+    overrides: Texts = None,
+    mirrors: Texts = None,
+    offline: bool = False,
+) -> Settings:
+    return Settings(
+        lockfile=lockfile,
+        distro=distro,
+        features=switches(listed(*on or ()), listed(*off or ())),
+        overrides=assignments(overrides or (), "COMPONENT=PATH"),
+        mirrors=mirrors or (),
+        offline=offline,
+        report=console.report,
+    )
 
 
 def assignments(texts: Iterable[str], form: str) -> dict[str, str]:
@@ -82,16 +60,3 @@ def assignments(texts: Iterable[str], form: str) -> dict[str, str]:
         if values.setdefault(name, value) != value:
             raise UsageError(f"{name} is given twice")
     return values
-
-
-def _settings(given: dict[str, Any], console: Console) -> Settings:
-    on, off = (listed(",".join(given.pop(name, ()))) for name in ("on", "off"))
-    return Settings(
-        lockfile=given.pop("lockfile", None),
-        distro=given.pop("distro", None),
-        features=switches(on, off),
-        overrides=assignments(given.pop("override", ()), "COMPONENT=PATH"),
-        mirrors=given.pop("mirror", ()),
-        offline=given.pop("offline", False),
-        report=console.report,
-    )

@@ -11,6 +11,8 @@ from xpusdk.text import visible
 
 
 class Bars:
+    """One bar for each running task."""
+
     def __init__(self) -> None:
         self._tasks: dict[str, progress.TaskID] = {}
         self._display = progress.Progress(

@@ -2,74 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option, Typer
 
 import xpusdk
-from xpusdk.cli.console import Console
-from xpusdk.cli.options import PATH, shared
-from xpusdk.cli.wording import short, size
-from xpusdk.settings import Settings, store_location
+from xpusdk.cli.console import console, short
+from xpusdk.cli.options import Distro, Json, Lockfile, Mirrors, Offline, Overrides, Quiet, Texts, Verbose, With, Without, assignments, settings_of
+from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_summaries
+from xpusdk.lockfile.selection import Selection
+from xpusdk.settings import Config
+from xpusdk.text import byte_size
 
 if TYPE_CHECKING:
     from xpusdk.operations.store import StoreResult
 
+app = Typer()
+store = Typer(help="Look after the store of downloaded archives.", epilog="Example: xpusdk store gc --dry-run", no_args_is_help=True)
+app.add_typer(store, name="store")
 
-@click.command(epilog="Example: xpusdk mirror /srv/sdk-mirror")
-@click.argument("folder", type=PATH, metavar="DIR")
-@shared("lockfile", "distro", "sources")
-def mirror(settings: Settings, console: Console, folder: Path) -> None:
+
+@app.command(epilog="Example: xpusdk mirror /srv/sdk-mirror")
+def mirror(folder: Annotated[Path, Argument(metavar="DIR", readable=False)], lockfile: Lockfile = None, distro: Distro = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
     """Add every pinned archive to a static mirror. It never deletes."""
-    result = xpusdk.mirror(folder, settings)
-    total = (
-        f"{short(result.folder)}: {len(result.added)} added, {len(result.present)} there already"
-    )
+    console.start(as_json, quiet, verbose)
+    result = xpusdk.mirror(folder, settings_of(lockfile, distro=distro, mirrors=mirrors, offline=offline))
+    total = f"{short(result.folder)}: {len(result.added)} added, {len(result.present)} there already"
     console.finish(result, lambda: [*(f"added {url}" for url in result.added), total])
 
 
-@click.group(epilog="Example: xpusdk store gc --dry-run")
-def store() -> None:
-    """Look after the store of downloaded archives."""
-
-
 @store.command(epilog='Example: du -sh "$(xpusdk store path)"')
-@shared()
-def path(settings: Settings, console: Console) -> None:
+def path(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
     """Print the store's folder."""
-    location = store_location(settings)
+    console.start(as_json, quiet, verbose)
+    location = Config().store
     console.finish({"store": location}, lambda: [str(location)], data=True)
 
 
 @store.command("list", epilog="Example: xpusdk store list --json")
-@shared()
-def list_items(settings: Settings, console: Console) -> None:
+def list_items(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
     """List what the store holds."""
-    result = xpusdk.list_store(settings)
+    console.start(as_json, quiet, verbose)
+    result = xpusdk.list_store(settings_of())
     console.finish(result, lambda: [*_item_lines(result), f"{_total(result)} in all"], data=True)
 
 
 @store.command(epilog="Example: xpusdk store verify")
-@shared()
-def verify(settings: Settings, console: Console) -> None:
+def verify(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
     """Hash every archive and tree, and fail if any is damaged."""
-    result = xpusdk.verify_store(settings)
+    console.start(as_json, quiet, verbose)
+    result = xpusdk.verify_store(settings_of())
     console.finish(result, lambda: [f"verified {len(result.items)} entries, {_total(result)}"])
 
 
 @store.command(epilog="Example: xpusdk store gc --archives --dry-run")
-@click.option("--dry-run", is_flag=True, help="Only say what would be freed.")
-@click.option("--archives", is_flag=True, help="Also archives that the lockfile doesn't pin.")
-@click.option("--all-archives", is_flag=True, help="Also every archive.")
-@shared("lockfile")
 def gc(
-    settings: Settings, console: Console, dry_run: bool, archives: bool, all_archives: bool
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be freed.")] = False,
+    archives: Annotated[bool, Option("--archives", help="Also archives that the lockfile doesn't pin.")] = False,
+    all_archives: Annotated[bool, Option("--all-archives", help="Also every archive.")] = False,
+    lockfile: Lockfile = None, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
 ) -> None:
     """Remove what can be derived again. Archives stay: each may be the last copy."""
+    console.start(as_json, quiet, verbose)
     result = xpusdk.clean_store(
-        settings,
+        settings_of(lockfile),
         archives="all" if all_archives else "unpinned" if archives else "none",
         dry_run=dry_run,
     )
@@ -82,12 +83,12 @@ def _item_lines(result: StoreResult) -> Iterator[str]:
     for item in result.items:
         if item.kind in ("archive", "tree"):
             name = f"{item.path.name[:12]}  {item.url or ''}".rstrip()
-            yield f"{item.kind:<8} {size(item.size):>9}  {name}"
+            yield f"{item.kind:<8} {byte_size(item.size):>9}  {name}"
         else:
             unnamed.setdefault(item.kind, []).append(item.size)
     for kind, sizes in unnamed.items():
-        yield f"{kind:<8} {size(sum(sizes)):>9}  {len(sizes)} in all"
+        yield f"{kind:<8} {byte_size(sum(sizes)):>9}  {len(sizes)} in all"
 
 
 def _total(result: StoreResult) -> str:
-    return size(sum(item.size for item in result.items))
+    return byte_size(sum(item.size for item in result.items))

@@ -120,17 +120,18 @@ class WheelLayout(NamedTuple):
     """The [wheel] table."""
 
     library_dir: str
-    version_module: str | None
-    version_fields: Mapping[str, VersionField]
-    repair_search_paths: bool
-    keep_search_paths: tuple[str, ...]
-    max_size: int | None
+    version_module: str | None = None
+    version_fields: Mapping[str, VersionField] = {}
+    repair_search_paths: bool = False
+    keep_search_paths: tuple[str, ...] = ()
+    max_size: int | None = None
 
 
 class CMakeOptions(NamedTuple):
     """The [cmake] table. Each map is keyed by a CMake variable."""
 
     distros: Mapping[str, str]
+    # "!name" is a feature that is on while the option is off.
     features: Mapping[str, str]
     # Options that this lockfile knows only one value of.
     fixed: Mapping[str, bool]

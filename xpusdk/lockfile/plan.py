@@ -68,6 +68,9 @@ class Plan(NamedTuple):
 
     @property
     def layout(self) -> WheelLayout:
+        return self.require_layout()
+
+    def require_layout(self) -> WheelLayout:
         if self.wheel is None:
             raise XpusdkError(
                 "the lockfile does not say where a wheel's libraries go",

@@ -15,12 +15,15 @@ MAX_BYTES = 1 << 20
 BOM = "\ufeff"
 
 
+def nearest_lockfile(*starts: Path) -> Path | None:
+    """In or above the first of `starts` that has one."""
+    folders = (each for start in starts for each in (start.absolute(), *start.absolute().parents))
+    return next((each / FILE_NAME for each in folders if (each / FILE_NAME).exists()), None)
+
+
 def find_lockfile(*starts: Path) -> Path:
-    """The nearest lockfile in or above the first of `starts` that has one."""
-    for start in starts:
-        for folder in (start.absolute(), *start.absolute().parents):
-            if (folder / FILE_NAME).exists():
-                return folder / FILE_NAME
+    if path := nearest_lockfile(*starts):
+        return path
     raise XpusdkError(
         f"there is no {FILE_NAME} here or in a folder above",
         where=starts[0],

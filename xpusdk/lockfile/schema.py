@@ -214,7 +214,7 @@ def _cmake(
     fixed = table.table("fixed")
     return CMakeOptions(
         distros=names("distros", distros),
-        features=names("features", features),
+        features=names("features", [*features, *(f"!{name}" for name in features)]),
         fixed={name: fixed.value(name, bool, False) for name in fixed.keys(rules.cmake_variable)},
         versions=names("versions", components),
     )

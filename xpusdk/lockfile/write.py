@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from xpusdk.lockfile.model import LOCK_VERSION, Pairs, Pin, Step, Usage
 from xpusdk.lockfile.plan import FIELD_OFF, Archive, Plan
 
+_LONG = 80
+
 
 def key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else value(name)
@@ -24,14 +26,17 @@ def value(item: object) -> str:
     return json.dumps(item, ensure_ascii=False)
 
 
-def table(header: str, **values: object) -> str:
-    """Keys whose value is None are left out."""
-    lines = (
-        f"{name.replace('_', '-')} = {value(item)}\n"
-        for name, item in values.items()
-        if item is not None
-    )
-    return f"{header}\n" * bool(header) + "".join(lines)
+def table(header: str, *, wrapped: bool = False, **values: object) -> str:
+    """Keys whose value is None are left out. If `wrapped`, a long list gets a line for each item."""
+    lines = [header] if header else []
+    for name, item in values.items():
+        if item is None:
+            continue
+        text = value(item)
+        if wrapped and isinstance(item, tuple) and len(text) > _LONG:
+            text = "[\n" + "".join(f"    {value(each)},\n" for each in item) + "]"
+        lines.append(f"{name.replace('_', '-')} = {text}")
+    return "".join(f"{line}\n" for line in lines)
 
 
 def pin_table(url: str, pin: Pin) -> str:

@@ -1,6 +1,7 @@
 """`xpusdk init`"""
 
 from __future__ import annotations
+from xpusdk.lockfile import edit
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from xpusdk.settings import DEFAULTS, Settings
 
 @dataclass(frozen=True)
 class InitResult:
+    """The lockfile that was written."""
+
     lockfile: Path
     preset: str
 
@@ -22,11 +25,12 @@ class InitResult:
 def init(settings: Settings = DEFAULTS, *, preset: str = DEFAULT_PRESET) -> InitResult:
     """Write a preset's recipe, with no pins."""
     recipe, path = preset_bytes(preset), Path(settings.lockfile or FILE_NAME).absolute()
-    if path.exists():
-        raise XpusdkError(
-            "there is a lockfile already", where=path, hint="edit it, or remove it to start anew"
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        draft.write_bytes(recipe)
-    return InitResult(path, preset)
+
+    def fresh(old: str | None) -> str:
+        if old is not None:
+            hint = "edit it, or remove it to start anew"
+            raise XpusdkError("there is a lockfile already", where=path, hint=hint)
+        return recipe.decode()
+
+    edit.update(path, fresh)
+    return InitResult(lockfile=path, preset=preset)

@@ -1,21 +1,25 @@
 """`xpusdk mirror`"""
 
 from __future__ import annotations
+from xpusdk.files import sole_writer
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError, explained_os_errors, together
 from xpusdk.fetcher.store.mirrors import export
-from xpusdk.fetcher.client import pin_of
-from xpusdk.lockfile.plan import Archive, archives_by_url, require_known
+from xpusdk.fetcher.client import open_client
+from xpusdk.settings import Config
+from xpusdk.lockfile.selection import require_known
+from xpusdk.lockfile.plan import Archive, archives_by_url
 from xpusdk.project import open_project
 from xpusdk.settings import DEFAULTS, AnyPath, Settings
-from xpusdk.operations.supply import open_client
 
 
 @dataclass(frozen=True)
 class MirrorResult:
+    """What the mirror holds of this lockfile."""
+
     folder: Path
     # URLs.
     added: tuple[str, ...]
@@ -26,7 +30,9 @@ class MirrorResult:
 @explained_os_errors()
 def mirror(folder: AnyPath, settings: Settings = DEFAULTS) -> MirrorResult:
     """Add every pinned archive to a static mirror. What fails is in `error`."""
-    target, lockfile = Path(folder).absolute(), open_project(settings).lockfile
+    config = Config(settings)
+    target, lockfile = Path(folder).absolute(), open_project(config).lockfile
+    # Not XPUSDK_DISTRO, which would shrink a mirror in silence.
     distros = [settings.distro] if settings.distro else list(lockfile.distros)
     require_known("distro", distros, lockfile.distros)
     archives = [archive for archive in archives_by_url(lockfile, distros).values() if archive.pin]
@@ -34,10 +40,10 @@ def mirror(folder: AnyPath, settings: Settings = DEFAULTS) -> MirrorResult:
         raise XpusdkError(
             "nothing is pinned, so there is nothing to mirror", hint="run `xpusdk lock`"
         )
-    with open_client(settings) as client:
+    with open_client(config) as client, explained_os_errors(target), sole_writer(target, recursive=True):
 
         def add(archive: Archive) -> bool:
-            sha256 = pin_of(archive).sha256
+            sha256 = archive.require_pin().sha256
             return export(target, archive.url, sha256, lambda: client.archive_file(archive))
 
         results = {archive.url: result for archive, result in client.each(add, archives)}

@@ -1,38 +1,42 @@
 """`xpusdk store`"""
 
 from __future__ import annotations
+from xpusdk.events import Note
+from xpusdk.text import byte_size
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from xpusdk.errors import XpusdkError, explained_os_errors
-from xpusdk.fetcher import upkeep
+from xpusdk.fetcher.store import gc
 from xpusdk.project import open_project
-from xpusdk.settings import DEFAULTS, Settings, store_location
+from xpusdk.settings import DEFAULTS, Config, Settings
 
 _WAY_OUT = "the next fetch rebuilds a tree from its archive, and downloads an archive it needs"
 
 
 @dataclass(frozen=True)
 class StoreResult:
+    """Entries of the store."""
+
     store: Path
     # What is there, what was verified, or what gc removes.
-    items: tuple[upkeep.Item, ...]
+    items: tuple[gc.Item, ...]
     error: XpusdkError | None = None
 
 
 @explained_os_errors()
 def list_store(settings: Settings = DEFAULTS) -> StoreResult:
-    root = store_location(settings)
-    return StoreResult(root, tuple(upkeep.items(root)))
+    root = Config(settings).store
+    return StoreResult(root, tuple(gc.items(root)))
 
 
 @explained_os_errors()
 def verify_store(settings: Settings = DEFAULTS) -> StoreResult:
     """Hash every archive and tree. The damaged ones are in `error`."""
-    root = store_location(settings)
-    checked, damaged = upkeep.damage(root)
+    root = Config(settings).store
+    checked, damaged = gc.damage(root, settings.report)
     problems = [
         XpusdkError(f"the {item.kind} of {item.url or 'an unknown URL'}", where=item.path)
         for item in damaged
@@ -49,13 +53,18 @@ def clean_store(
     dry_run: bool = False,
 ) -> StoreResult:
     """Remove what can be derived again, and those `archives`: they may be the last copies."""
-    root = store_location(settings)
-    pins = open_project(settings).lockfile.pins if archives == "unpinned" else {}
+    root = Config(settings).store
+    pins = open_project(Config(settings)).lockfile.pins if archives == "unpinned" else {}
     kept = {pin.sha256 for pin in pins.values()}
 
     def drops(sha256: str) -> bool:
         return archives in ("unpinned", "all") and sha256 not in kept
 
-    return StoreResult(
-        root, (*upkeep.collect_garbage(root, drops, settings.report, dry_run=dry_run),)
-    )
+    garbage = gc.collect_garbage(root, drops, settings.report, dry_run=dry_run)
+    kept_archives = [item for item in gc.items(root) if item.kind == "archive" and item not in garbage]
+    if kept_archives and archives != "all":
+        size = byte_size(sum(item.size for item in kept_archives))
+        flags = "--archives removes the unpinned ones, and " if archives == "none" else ""
+        text = f"{size} of archives stay, as they may be the last copies: {flags}--all-archives removes all"
+        settings.report(Note(text))
+    return StoreResult(root, tuple(garbage))

@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from xpusdk.assembler import sbom
-from xpusdk.assembler.assemble import Assembly, Options
-from xpusdk.assembler.wheel_reader import parse_name
-from xpusdk.assembler.zip_writer import write_zip
-from xpusdk.errors import XpusdkError, explained_os_errors
-from xpusdk.events import Note, Report
-from xpusdk.files import replacing
+from xpusdk.assembler.assemble import Assembler, Assembly, Options
+from xpusdk.assembler.cache import DamagedSourceError, Packer
+from xpusdk.assembler.identify import OtherSdkError, hint_for_other_sdk
+from xpusdk.assembler.proof.tag import isa_level
+from xpusdk.assembler.source_build import build_wheel
+from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel, read_whole
+from xpusdk.assembler.wheelfile.wheel import parse_name
+from xpusdk.assembler.wheelhouse import publish
+from xpusdk.errors import UsageError, XpusdkError, explained_os_errors
+from xpusdk.events import Note
+from xpusdk.fetcher.client import Client, open_client
+from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan
-from xpusdk.operations.assembling import Assembler
-from xpusdk.operations.fetch import environment_for
-from xpusdk.project import open_project, selected_plan, wheel_layout
-from xpusdk.settings import DEFAULTS, AnyPath, Settings, is_offline, number_variable
-from xpusdk.operations.source_build import build_wheel
-from xpusdk.operations.supply import open_client
+from xpusdk.project import building, open_project, open_tree, selected_plan
+from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
 
 
 @dataclass(frozen=True)
 class AssembledWheel:
+    """A wheel that was written."""
+
     input: Path
     path: Path
     size: int
@@ -38,6 +46,8 @@ class AssembledWheel:
 
 @dataclass(frozen=True)
 class WheelResult:
+    """The wheels of one call, in the order of their inputs. Shared wheels come last."""
+
     distro: str
     features: tuple[str, ...]
     version_fields: Mapping[str, str]
@@ -54,88 +64,114 @@ def wheel(
     plat: str | None = None,
     replace_sdk: bool = False,
     build_isolation: bool = True,
+    tree: AnyPath | None = None,
+    split: str | None = None,
+    allow_isa: str | None = None,
 ) -> WheelResult:
     """Put the SDK into wheels, building project folders first. All appear, or none."""
-    sources = [Path(source) for source in inputs]
+    config, sources = Config(settings), [Path(source) for source in inputs]
+    options = Options(
+        link=link,
+        plat=plat,
+        replace_sdk=replace_sdk,
+        isa_level=isa_level(allow_isa),
+        split=None if split is None else _project_name(split),
+    )
+    if not sources:
+        raise UsageError("there is no input")
     folders = [source for source in sources if source.is_dir()]
     for source in set(sources) - set(folders):
         source.stat()
         parse_name(source)
-    timestamp = int(number_variable("SOURCE_DATE_EPOCH", 0))
-    project = open_project(settings, *folders)
-    wheel_layout(project.lockfile)
-    plan = selected_plan(project.lockfile, settings)
-    environment = environment_for(project, plan, settings, None) if folders else {}
-    isolated = build_isolation and not is_offline(settings)
-    results: dict[Path, AssembledWheel] = {}
-    with open_client(settings) as client, ExitStack() as publishing:
-        store, report = client.store, settings.report
-        assembler = Assembler(project.lockfile, plan, client, Options(link, plat, replace_sdk))
+    timestamp = config.timestamp
+    if tree is None:
+        project = open_project(config, *folders)
+        plan = selected_plan(project.lockfile, config)
+    else:
+        project, plan = open_tree(Path(tree), config)
+    plan.require_layout()
+    with open_client(config) as client, ExitStack() as stack:
+        readers = {}
         for source in sources:
             built = source
             if source in folders:
-                built = build_wheel(
-                    source, store.new_folder(), environment, report, isolated=isolated
-                )
+                with building(project, plan, project.tree(tree), config) as variables:
+                    variables["XPUSDK_PROJECT"] = str(source.absolute())
+                    isolated = build_isolation and not config.offline
+                    out = client.store.new_folder()
+                    built = build_wheel(source, out, variables, config.report, isolated=isolated)
+            if source in readers:
+                raise XpusdkError("two inputs would become the same wheel", where=source)
+            readers[source] = stack.enter_context(open_wheel(built))
+        try:
+            made = _assembled(readers, project.lockfile, plan, options, client)
+        except DamagedSourceError as error:
+            config.report(Note(f"{error.what}; unpacking it again", "warning"))
+            client.rehash(client.resolve(plan))
+            made = _assembled(readers, project.lockfile, plan, options, client)
+        targets = {Path(wheel_dir) / name: assembly for name, (_, assembly) in made.items()}
+        sizes = publish(Path(wheel_dir), targets, plan, readers.values(), timestamp)
+    return WheelResult(
+        distro=plan.selection.distro,
+        features=tuple(sorted(plan.selection.features)),
+        version_fields=plan.version_fields,
+        wheels=tuple(_described(made[path.name][0], path, sizes[path], each) for path, each in targets.items()),
+    )
+
+
+def _project_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
+        raise UsageError("--split needs the name of a project", found=name)
+    return canonicalize_name(name).replace("-", "_")
+
+
+def _assembled(
+    readers: Mapping[Path, WheelReader], lockfile: Lockfile, plan: Plan, options: Options, client: Client
+) -> dict[str, tuple[Path, Assembly]]:
+    """Each output and its input, by file name."""
+    made: dict[str, tuple[Path, Assembly]] = {}
+    shared: dict[str, tuple[Path, Assembly]] = {}
+    store = client.store
+    with closing(Packer(store.cache, store.new_folder())) as packer:
+        assembler = Assembler(client.resolve(plan), options, packer, store.new_folder(), client.report)
+        for source, reader in readers.items():
             try:
-                assembly = assembler.run(built, report)
+                main, *others = _assemble_one(assembler, reader, lockfile, plan, client)
             except XpusdkError as error:
                 # A project's own wheel is temporary, so its path would help no one.
-                error.where = str(source) if error.where == str(built) else error.where
+                error.where = str(source) if error.where == str(reader.path) else error.where
                 raise
-            target = Path(wheel_dir) / str(assembly.name)
-            _require_free(target, sources, results, plan)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft = publishing.enter_context(replacing(target))
-            with explained_os_errors(target):
-                write_zip(draft, assembly.members, timestamp)
-            _report_caveats(assembly, plan, report)
-            results[target] = _described(source, target, draft.stat().st_size, assembly)
-    features = tuple(sorted(plan.selection.features))
-    return WheelResult(plan.selection.distro, features, plan.version_fields, (*results.values(),))
+            if str(main.name) in made:
+                raise XpusdkError("two inputs would become the same wheel", where=str(main.name))
+            made[str(main.name)] = source, main
+            shared = {str(each.name): (source, each) for each in others} | shared
+    return made | dict(sorted(shared.items()))
 
 
-def _require_free(
-    target: Path, inputs: Sequence[Path], taken: Collection[Path], plan: Plan
-) -> None:
-    hint = "choose another folder with -w"
-    if target in taken:
-        raise XpusdkError("two inputs would become the same wheel", where=target)
-    if not target.exists():
-        return
-    if any(target.samefile(source) for source in inputs):
-        raise XpusdkError("the output would replace an input", where=target, hint=hint)
-    recorded = sbom.of_file(target)
-    if recorded is None or recorded.selection != plan.selection:
-        raise XpusdkError(
-            "a wheel of this name is there already, and is not for this selection",
-            where=target,
-            expected=str(plan.selection),
-            found=str(recorded.selection) if recorded else "a file that xpusdk did not make",
-            hint=f"{hint}, or remove it",
-        )
-
-
-def _report_caveats(assembly: Assembly, plan: Plan, report: Report) -> None:
-    if not assembly.verdict.users and not plan.usage.dlopen:
-        text = "nothing in the wheel links the SDK, and vendoring does not make a build use it"
-        report(Note(text, "warning"))
-    elif not assembly.verdict.users:
-        report(Note("nothing in the wheel links the SDK, so it is used only if it is dlopen'ed"))
-    if (tag := assembly.verdict.tag).tag.startswith("linux_"):
-        report(Note(f"the wheel earns only {tag.tag}, which PyPI does not accept"))
+def _assemble_one(
+    assembler: Assembler, reader: WheelReader, lockfile: Lockfile, plan: Plan, client: Client
+) -> list[Assembly]:
+    scratch = client.store.new_folder()
+    assembler.anticipate(reader)
+    built, recorded = read_whole(reader, scratch), sbom.of_wheel(reader)
+    try:
+        assemblies = assembler.assemble(built, recorded)
+    except OtherSdkError as error:
+        error.hint = hint_for_other_sdk(built, recorded, lockfile, plan, client.stored_contents)
+        raise
+    shutil.rmtree(scratch)
+    return assemblies
 
 
 def _described(source: Path, target: Path, size: int, assembly: Assembly) -> AssembledWheel:
-    placed = assembly.blueprint.binaries
-    forwarders = tuple(path for path, each in placed.items() if isinstance(each.source, bytes))
+    files = assembly.files
     return AssembledWheel(
         input=source,
         path=target,
         size=size,
-        earned_tag=assembly.verdict.tag.tag,
-        tag_reason=assembly.verdict.tag.reason,
-        libraries=tuple(p for p, each in placed.items() if each.library and p not in forwarders),
-        forwarders=forwarders,
-        patched=tuple(path for path, each in placed.items() if each.patch),
+        earned_tag=assembly.tag.tag,
+        tag_reason=assembly.tag.reason,
+        libraries=tuple(path for path, file in files.items() if file.role == "library"),
+        forwarders=tuple(path for path, file in files.items() if file.role == "stub"),
+        patched=tuple(path for path, file in files.items() if file.patch),
     )

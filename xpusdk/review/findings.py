@@ -1,6 +1,7 @@
 """The result of a review."""
 
 from __future__ import annotations
+from xpusdk.text import counted
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,9 +19,9 @@ KINDS = {
         *("machine-changed", "needed-added", "floor-raised"),
     ),
     "change": (
-        *("version-changed", "files-removed", "file-changed", "files-added", "library-added"),
+        *("version-changed", "file-changed", "files-removed", "files-added", "library-added"),
         *("symbols-added", "libraries-rebuilt", "sizes", "pins-added", "recipe-changed"),
-        "version-field",
+        *("version-field", "comments-changed"),
     ),
 }
 _LEVELS = {kind: level for level, kinds in KINDS.items() for kind in kinds}
@@ -28,6 +29,8 @@ _RANKS = {kind: rank for rank, kind in enumerate(_LEVELS)}
 
 
 class Observation(NamedTuple):
+    """One change, as it is seen in one distro."""
+
     kind: str
     # A component, library, file or field.
     subject: str
@@ -35,10 +38,16 @@ class Observation(NamedTuple):
     details: tuple[str, ...] = ()
     # Mangled, and followed by @version where only that version is meant.
     symbols: tuple[bytes, ...] = ()
+    # Unlikely to hurt: only additions, internal symbols, or a library that no wheel gets.
+    minor: bool = False
+    # Its place among its kind; the lowest comes first.
+    order: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One change, with all the distros that it is true of."""
+
     level: str
     kind: str
     subject: str
@@ -47,6 +56,7 @@ class Finding:
     distros: tuple[str, ...]
     details: tuple[str, ...]
     symbols: tuple[bytes, ...]
+    minor: bool = False
 
     @property
     def length(self) -> int:
@@ -74,6 +84,8 @@ class Break:
 
 @dataclass(frozen=True)
 class Review:
+    """What changed between two lockfiles, and what that means for a wheel."""
+
     findings: tuple[Finding, ...]
     # What could not be compared, and why.
     gaps: tuple[str, ...]
@@ -93,7 +105,7 @@ class Review:
         if self.breaks:
             sentences.insert(0, f"Breaks {counted(len(self.breaks), 'file')} of the wheel")
         elif self.against:
-            unknown = "The effect on the wheel is unknown"
+            unknown = "The effect on the wheel is unknown" if self.gaps else "Breaks the wheel"
             sentences.insert(0, unknown if self.error else "Removes nothing that the wheel uses")
         if self.gaps:
             sentences.append("Some contents were not compared")
@@ -101,14 +113,32 @@ class Review:
 
 
 def grouped(observations: Iterable[tuple[str | None, Observation]]) -> tuple[Finding, ...]:
-    """One finding for all the distros that it is true of."""
+    """One finding for all the distros that it is true of, in the order of what can hurt."""
+    firsts: dict[Observation, Observation] = {}
     distros: dict[Observation, dict[str | None, None]] = {}
     for distro, observation in observations:
-        distros.setdefault(observation, {})[distro] = None
+        # A library may ship under one selection, and not under another.
+        key = observation._replace(minor=False, order=())
+        firsts[key] = min(firsts.get(key, observation), observation, key=_place)
+        distros.setdefault(key, {})[distro] = None
     return tuple(
-        Finding(_LEVELS[each.kind], *each[:3], tuple(filter(None, distros[each])), *each[3:])
-        for each in sorted(distros, key=lambda each: (_RANKS[each.kind], each.subject))
+        Finding(
+            level=_LEVELS[each.kind],
+            kind=each.kind,
+            subject=each.subject,
+            summary=each.summary,
+            distros=tuple(filter(None, distros[key])),
+            details=each.details,
+            symbols=each.symbols,
+            minor=each.minor,
+        )
+        for key, each in sorted(firsts.items(), key=lambda item: _place(item[1]))
     )
+
+
+def _place(each: Observation) -> tuple[int, bool, int, tuple[int, ...], str]:
+    level = list(KINDS).index(_LEVELS[each.kind])
+    return level, each.minor, _RANKS[each.kind], each.order, each.subject
 
 
 def readable(symbol: bytes) -> str:
@@ -116,5 +146,3 @@ def readable(symbol: bytes) -> str:
     return demangled(name) + from_raw(at + version)
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,76 +1,213 @@
-"""How the headers, and all else that is no library, of two SDKs differ."""
+"""Enough of C and C++ to tell comments from code, and a changed declaration from an added one."""
 
 from __future__ import annotations
+from itertools import islice, pairwise, takewhile
 
-import difflib
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
+from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from xpusdk.review.findings import Observation, counted
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.sdk.tree import Entry
 
-_MAX_DIFFED_BYTES = 1 << 20
-# difflib is quadratic in the worst case.
-_MAX_DIFFED_LINES = 5000
-_CONTEXT = 1
-
-
-def file_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
-    before, after = _files(old), _files(new)
-    for kind, verb, paths in (
-        ("files-removed", "removed", before.keys() - after.keys()),
-        ("files-added", "added", after.keys() - before.keys()),
-    ):
-        if paths:
-            yield Observation(kind, "files", f"{len(paths):,} {verb}", tuple(sorted(paths)))
-    for path in before.keys() & after.keys():
-        was, now = before[path], after[path]
-        is_library = _is_library(old, path) and _is_library(new, path)
-        if was[:2] != now[:2] and not is_library:
-            yield Observation("file-changed", path, *_difference(was, now))
+MAX_BYTES = 16 << 20
+C_LIKE = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|c|cc|cpp|cu)$|(^|/)include/(.*/)?[^./]+$")
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_C_COMMENT = re.compile(rf"{_LITERAL}|(/\*.*?\*/|//(?:\\\n|[^\n])*)", re.DOTALL)
+_OTHER_COMMENTS = {
+    re.compile(r"\.(f|f90|fi|fpp)$", re.I): re.compile(rf"{_LITERAL}|(!(?!\w*\$).*|^[Cc*](?:[ *].*)?$)", re.M),
+    re.compile(r"\.(cmake|py|pyi|sh|pc)$"): re.compile(rf"{_LITERAL}|(#(?!!).*)"),
+}
+_COPYRIGHT = re.compile(r"^(.*\bcopyright\b.*)$", re.IGNORECASE | re.MULTILINE)
+_TOKEN = re.compile(rf"{_LITERAL}|\w+|::|\+\+|--|\S")
+_MACRO = re.compile(r"\s*#\s*define\s+\w+\(?")
+_MANGLED_START = re.compile(rb"_Z(?:T[VIS])?N?[KRO]*")
+_NO_DATA = {"using", "typedef", "static", "friend", "static_assert", "template", "enum"}
 
 
-def _files(sdk: ResolvedSdk) -> dict[str, Entry]:
-    return {path: entry for path, entry in sdk.tree.entries.items() if entry.kind != "folder"}
+class Harm(IntEnum):
+    """What a changed line may do to a program that was built before. The worst comes first."""
+
+    LAYOUT = 0
+    DECLARATION = 1
+    MACRO = 2
+    ADDITION = 3
 
 
-def _is_library(sdk: ResolvedSdk, path: str) -> bool:
-    folder, _, name = path.rpartition("/")
-    return folder in sdk.plan.library_dirs and name in sdk.libraries
+class Text(NamedTuple):
+    """A file's lines that are not blank."""
+
+    code: list[str]
+    comments: list[str]
 
 
-def _difference(old: Entry, new: Entry) -> tuple[str, tuple[str, ...]]:
-    if not (old.is_file and new.is_file) or old.value == new.value:
-        return f"{_described(old)} -> {_described(new)}", ()
-    before, after = _lines(old), _lines(new)
-    if before is None or after is None:
-        return f"changed: {old.size:,} -> {new.size:,} bytes", ()
-    if before == after:
-        return "changed only in its line ends", ()
-    head = max(_shared(before, after) - _CONTEXT, 0)
-    tail = max(_shared(before[head:][::-1], after[head:][::-1]) - _CONTEXT, 0)
-    before, after = before[head : len(before) - tail], after[head : len(after) - tail]
-    if max(len(before), len(after)) > _MAX_DIFFED_LINES:
-        return f"changed throughout: {old.size:,} -> {new.size:,} bytes", ()
-    diff = list(difflib.unified_diff(before, after, n=_CONTEXT, lineterm=""))[3:]
-    lines = tuple("..." if line.startswith("@@") else line for line in diff)
-    added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
-    return f"{counted(added, 'line')} added, {removed:,} removed", lines
+class _Declaration(NamedTuple):
+    """One statement or directive, and where it stands."""
+
+    scope: tuple[str, ...]
+    tokens: tuple[str, ...]
+    lines: range
+    # A field, a virtual function or an enumerator, whose place matters.
+    is_positional: bool = False
 
 
-def _described(entry: Entry) -> str:
-    return f"link to {entry.value}" if entry.kind == "link" else entry.kind
+class Harms(NamedTuple):
+    """By index of a line of code, with the type that it is in."""
+
+    old: dict[int, tuple[Harm, str]]
+    new: dict[int, tuple[Harm, str]]
 
 
-def _lines(entry: Entry) -> list[str] | None:
-    if entry.size > _MAX_DIFFED_BYTES or b"\0" in (data := Path(entry.source).read_bytes()):
+def split_comments(path: str, text: str) -> Text:
+    others = (syntax for suffix, syntax in _OTHER_COMMENTS.items() if suffix.search(path))
+    syntax = _C_COMMENT if C_LIKE.search(path) else next(others, _COPYRIGHT)
+    comments: list[str] = []
+
+    def take(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        comments.extend(filter(None, map(str.strip, found[1].split("\n"))))
+        return " "
+
+    code = syntax.sub(take, text.replace("\r\n", "\n")).split("\n")
+    return Text(code=[line.rstrip() for line in code if line.strip()], comments=comments)
+
+
+def spelling(line: str) -> tuple[str, ...]:
+    """Equal for two lines that differ only in spacing."""
+    # A space before the bracket makes another macro.
+    macro = _MACRO.match(line)
+    return (*_TOKEN.findall(line), *(["("] if macro and macro[0].endswith("(") else []))
+
+
+def harms(old: Sequence[str], new: Sequence[str]) -> Harms | None:
+    """None if the two declare the same in the same order, however the lines are broken."""
+    before, after = list(_declarations(old)), list(_declarations(new))
+    was, now = ([(each.scope, each.tokens) for each in side] for side in (before, after))
+    if was == now:
         return None
-    return [line.decode("utf-8", "backslashreplace") for line in data.splitlines()]
+    first, second = _positions(before), _positions(after)
+    moved = {
+        scope
+        for scope, members in first.items()
+        # Enumerators may be added at the end.
+        if members != second.get(scope, members)[: len(members) if scope[-1].startswith("enum") else None]
+    }
+
+    def judged(side: Sequence[_Declaration], others: Collection[object], harm: Harm) -> dict[int, tuple[Harm, str]]:
+        found: dict[int, tuple[Harm, str]] = {}
+        for each in side:
+            if each.is_positional and each.scope in moved:
+                verdict = Harm.LAYOUT
+            elif (each.scope, each.tokens) in others:
+                continue
+            else:
+                verdict = max(harm, Harm.MACRO) if each.tokens[0] == "#" else harm
+            for line in each.lines:
+                entry = verdict, each.scope[-1] if each.scope else ""
+                found[line] = min(found.get(line, entry), entry)
+        return found
+
+    return Harms(old=judged(before, set(now), Harm.DECLARATION), new=judged(after, set(was), Harm.ADDITION))
 
 
-def _shared(left: list[str], right: list[str]) -> int:
-    differing = (
-        index for index, pair in enumerate(zip(left, right, strict=False)) if pair[0] != pair[1]
-    )
-    return next(differing, min(len(left), len(right)))
+def declared_names(sdk: ResolvedSdk) -> frozenset[bytes]:
+    """Every identifier in the code of the SDK's headers."""
+    entries = (entry for path, entry in sdk.tree.entries.items() if C_LIKE.search(path))
+    return _identifiers(tuple(each.source for each in entries if each.is_file and each.size <= MAX_BYTES))
+
+
+def is_declared(symbol: bytes, names: Collection[bytes]) -> bool:
+    """For C++, whether each part of its qualified name is one of `names`."""
+    symbol = symbol.partition(b"@")[0]
+    if symbol in names or not (start := _MANGLED_START.match(symbol)):
+        return symbol in names
+    rest, parts = symbol[start.end() :], []
+    while length := re.match(rb"\d+", rest):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    return bool(parts) and all(part in names for part in parts)
+
+
+@lru_cache(maxsize=4)
+def _identifiers(files: tuple[str, ...]) -> frozenset[bytes]:
+    names: set[str] = set()
+    for file in files:
+        code = _C_COMMENT.sub(lambda found: " " if found[1] else found[0], Path(file).read_text("latin-1"))
+        names.update(re.findall(r"\w+", code, re.ASCII))
+    return frozenset(name.encode() for name in names)
+
+
+def _positions(declarations: Sequence[_Declaration]) -> dict[tuple[str, ...], list[tuple[str, ...]]]:
+    members: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    for each in declarations:
+        if each.is_positional:
+            members.setdefault(each.scope, []).append(each.tokens)
+    return members
+
+
+def _declarations(lines: Sequence[str]) -> Iterator[_Declaration]:
+    """Namespaces and types are entered; a function's body or an initialiser stays in its statement."""
+    scopes: list[str] = []
+    tokens: list[str] = []
+    start = depth = 0
+    for number, word in _words(lines):
+        if isinstance(word, tuple):
+            yield _Declaration((), word, range(number, number + 1))
+            continue
+        start = start if tokens else number
+        inside = scopes[-1] if scopes else ""
+        opened = _scope_name(tokens, lines, number) if word == "{" and not depth else None
+        closes = word == "}" and not depth
+        depth += 0 if opened is not None or closes else (word in "({") - (word in ")}" and depth > 0)
+        ends = not depth and (word in ";}" or (word == "," and inside.startswith("enum")) or (word == ":" and tokens[-1:] in (["public"], ["protected"], ["private"])))
+        if opened is None and not closes and not (ends and word in ";,"):
+            tokens.append(word)
+        if tokens and (ends or opened is not None):
+            is_positional = word != ":" and opened is None and _is_positional(inside, tokens)
+            yield _Declaration(tuple(filter(None, scopes)), (*tokens,), range(start, number + 1), is_positional)
+            tokens = []
+        if opened is not None:
+            scopes.append(opened)
+        elif closes and scopes:
+            scopes.pop()
+    if tokens:
+        yield _Declaration((), (*tokens,), range(start, len(lines)))
+
+
+def _words(lines: Sequence[str]) -> Iterator[tuple[int, str | tuple[str, ...]]]:
+    """Each token with its line. A line of a directive comes whole."""
+    continues = False
+    for number, line in enumerate(lines):
+        if continues or line.lstrip().startswith("#"):
+            yield number, ("#", *spelling(line))
+            continues = line.endswith("\\")
+        else:
+            yield from ((number, token) for token in _TOKEN.findall(line))
+
+
+def _scope_name(head: Sequence[str], lines: Sequence[str], number: int) -> str | None:
+    """What a `{` opens: a namespace or a type, "" for `extern "C"`, or None for anything else."""
+    if head and head[-1].startswith('"'):
+        return ""
+    kinds = [i for i, word in enumerate(head) if word in ("namespace", "enum", "struct", "union", "class")]
+    if not kinds:
+        return None
+    index = head.index("enum") if "enum" in head else kinds[-1]
+    rest = list(takewhile(lambda word: word != ":", head[index + 1 :]))
+    if "=" in rest or rest[-1:] in ([")"], ["const"], ["noexcept"], ["override"]):
+        return None
+    # `typedef struct { … } name;` has its name at the end.
+    closing = (found[1] for line in islice(lines, number, None) if (found := re.search(r"\}\s*(\w*)", line)))
+    return f"{head[index]} {rest[-1] if rest else next(closing, '')}".strip()
+
+
+def _is_positional(scope: str, tokens: Sequence[str]) -> bool:
+    if not scope or scope.startswith("namespace") or _NO_DATA.intersection(tokens[:1]):
+        return False
+    declarator = list(takewhile(lambda word: word not in ("=", "{"), tokens))
+    is_pointer = ("(", "*") in pairwise(declarator)
+    return scope.startswith("enum") or "virtual" in declarator or is_pointer or not {"(", "operator"} & {*declarator}

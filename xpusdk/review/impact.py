@@ -1,49 +1,79 @@
-"""Which of a wheel's own binaries need something that a new SDK no longer has."""
+"""What a new SDK does to a wheel: the proof of `xpusdk wheel`, run with the old SDK and the new."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
-from xpusdk.elf.binary import Binary
-from xpusdk.elf.symbols import Import
-from xpusdk.review.findings import Break
+from xpusdk.assembler import identify, sbom
+from xpusdk.assembler.blueprint import make_blueprint
+from xpusdk.assembler.proof.loading import Missing
+from xpusdk.assembler.proof.verdict import Verdict, prove
+from xpusdk.assembler.vendoring import Catalog
+from xpusdk.assembler.wheelfile.wheel import Wheel
+from xpusdk.errors import XpusdkError
+from xpusdk.lockfile.model import WheelLayout
+from xpusdk.review.compare import Pair
+from xpusdk.review.findings import Break, Review
+from xpusdk.sdk.libraries import library_stem, without_hash
 from xpusdk.sdk.resolved import ResolvedSdk
 
 
-def breaks(own: Mapping[str, Binary], old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Break]:
-    needed = [name for binary in own.values() for name in binary.needed]
-    before, after = _by_name(old), _by_name(new)
-    had, has = _loaded(old, needed), _loaded(new, needed)
-    for path, binary in own.items():
-        libraries = tuple(name for name in binary.needed if name in before and name not in after)
-        symbols = sorted(
-            symbol.name
-            for symbol in binary.symbols.imports
-            if not symbol.weak
-            and (symbol.library is None or symbol.library in before)
-            and _defined(symbol, had)
-            and not _defined(symbol, has)
-            and not _defined(symbol, own.values())
+def with_impact(review: Review, wheel: Wheel, recorded: sbom.Recorded | None, pair: Pair, scratch: Path) -> Review:
+    review = replace(review, against=wheel.path.name, gaps=(*dict.fromkeys([*review.gaps, *pair.gaps]),))
+    if pair.gaps:
+        what = "without both SDKs, the wheel cannot be shown to be safe"
+        return replace(review, error=XpusdkError(what, where=wheel.path))
+    old, new = _catalog(pair.old), _catalog(pair.new)
+    outdated = {*identify.find_copies(wheel, old)}
+    outdated.update(identify.added_before(wheel, recorded, old.sdk.plan) if recorded else ())
+    before = _rehearsed(wheel, old, outdated, (), scratch)
+    problems: list[XpusdkError] = []
+    try:
+        new.sdk.require_usable()
+    except XpusdkError as error:
+        problems += error.problems or [error]
+    try:
+        after = _rehearsed(wheel, new, outdated, old.sdk.libraries, scratch)
+    except XpusdkError as error:
+        problems, after = problems or [error], before
+    known = {problem.what for problem in before.problems}
+    problems += [problem for problem in after.problems if problem.what not in known]
+    breaks = tuple(_breaks(before.missing, after.missing))
+    failure = XpusdkError("the new SDK lacks what the wheel uses", where=wheel.path, problems=problems)
+    return replace(review, breaks=breaks, error=failure if breaks or problems else None)
+
+
+def _catalog(sdk: ResolvedSdk) -> Catalog:
+    """Where the libraries would go makes no difference, so a lockfile need not say."""
+    if sdk.plan.wheel is None:
+        sdk = ResolvedSdk(sdk.plan._replace(wheel=WheelLayout(library_dir=".sdk")), sdk.contents)
+    return Catalog(sdk)
+
+
+def _rehearsed(
+    wheel: Wheel, catalog: Catalog, outdated: Collection[str], old_names: Iterable[str], scratch: Path
+) -> Verdict:
+    """As `wheel --replace-sdk` would, with nothing patched or written."""
+    copies = identify.find_copies(wheel, catalog)
+    files = make_blueprint(wheel, catalog, scratch, copies=copies, removed=outdated)
+    return prove(files, catalog, gone=[*outdated, *old_names])
+
+
+def _breaks(before: Iterable[Missing], after: Iterable[Missing]) -> Iterator[Break]:
+    def lasting(missing: Missing) -> Missing:
+        """A vendored file's name may follow its version or its hash."""
+        return missing._replace(path=library_stem(without_hash(missing.path)))
+
+    known = set(map(lasting, before))
+    by_file: dict[str, list[Missing]] = {}
+    for missing in after:
+        if lasting(missing) not in known:
+            by_file.setdefault(missing.path, []).append(missing)
+    for path, found in sorted(by_file.items()):
+        yield Break(
+            file=path,
+            libraries=tuple(each.library for each in found if each.library),
+            symbols=tuple(sorted(each.symbol.name for each in found if each.symbol)),
         )
-        if libraries or symbols:
-            yield Break(path, libraries, tuple(symbols))
-
-
-def _by_name(sdk: ResolvedSdk) -> dict[str, Binary]:
-    by_file = {name: library.binary for name, library in sdk.libraries.items()}
-    return {binary.soname: binary for binary in by_file.values() if binary.soname} | by_file
-
-
-def _loaded(sdk: ResolvedSdk, needed: Iterable[str]) -> list[Binary]:
-    """A symbol that moves to a library which no wheel gets is as good as gone."""
-    libraries, found = _by_name(sdk), {}
-    pending = [*sdk.plan.usage.libraries, *needed]
-    for name in pending:
-        if name in libraries and name not in found:
-            found[name] = libraries[name]
-            pending += libraries[name].needed
-    return list(found.values())
-
-
-def _defined(symbol: Import, binaries: Iterable[Binary]) -> bool:
-    return any(binary.symbols.exports.offer(symbol.name, symbol.version) for binary in binaries)

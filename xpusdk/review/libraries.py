@@ -3,63 +3,100 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from posixpath import basename
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from xpusdk.elf.binary import Binary, library_stem
+from xpusdk.elf.binary import Binary
 from xpusdk.elf.symbols import Exports
-from xpusdk.review.findings import Observation, counted
-from xpusdk.sdk.resolved import Library, ResolvedSdk
-from xpusdk.text import raw
+from xpusdk.review.findings import Observation
+from xpusdk.review.headers import declared_names, is_declared
+from xpusdk.sdk.libraries import library_stem, successors
+from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.text import counted, raw
 
 _SYSTEM_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*|PRIVATE|ABI_\w+)")
 
 
 def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
-    before, after = _by_link_name(old), _by_link_name(new)
-    for name in before.keys() - after.keys():
-        yield Observation("library-removed", name, f"is gone from {before[name].entry.component}")
-    for name in after.keys() - before.keys():
-        yield Observation("library-added", name, f"is new in {after[name].entry.component}")
+    before, after = old.libraries.distinct, new.libraries.distinct
+    heirs = successors(old.libraries, new.libraries)
+    shipped = {each.name for sdk in (old, new) for each in sdk.with_needs(sdk.libraries[n] for n in sdk.declared)}
+    linked = {old.libraries[name].name for name in old.usage.link if name in old.libraries}
+
+    def subject(name: str) -> str:
+        """The link name, unless there are several generations to tell apart."""
+        stem = library_stem(name)
+        counts = (sum(library_stem(other) == stem for other in side) for side in (before, after))
+        return stem if max(counts) == 1 else name
+
+    def ranked(name: str, observation: Observation) -> Observation:
+        is_minor = observation.minor or (bool(shipped) and name not in shipped)
+        return observation._replace(minor=is_minor, order=(name not in shipped, name not in linked, *observation.order))
+
+    for name in before.keys() - heirs.keys():
+        summary = f"is gone from {before[name].entry.component}"
+        yield ranked(name, Observation("library-removed", subject(name), summary))
+    for name in after.keys() - set(heirs.values()):
+        summary = f"is new in {after[name].entry.component}"
+        yield ranked(name, Observation("library-added", subject(name), summary, minor=True))
     rebuilt = []
-    for name in sorted(before.keys() & after.keys()):
-        was, now = before[name], after[name]
+    for name, heir in sorted(heirs.items()):
+        was, now = before[name], after[heir]
         if was.entry.value != now.entry.value:
-            rebuilt.append(f"{name}: {was.entry.size:,} -> {now.entry.size:,} bytes")
-            yield from _interface_changes(name, was.binary, now.binary)
+            rebuilt.append(f"{subject(name)}: {was.entry.size:,} -> {now.entry.size:,} bytes")
+            for observation in (
+                *_link_changes(subject(name), was.binary, now.binary, heirs),
+                *_symbol_changes(subject(name), was.binary, now.binary, old, new),
+            ):
+                yield ranked(name, observation)
     if rebuilt:
-        yield Observation("libraries-rebuilt", "libraries", f"{len(rebuilt)} changed", (*rebuilt,))
+        yield Observation("libraries-rebuilt", "libraries", f"{len(rebuilt)} changed", (*rebuilt,), minor=True)
 
 
-def _by_link_name(sdk: ResolvedSdk) -> dict[str, Library]:
-    """Real files are named after their version, so their names don't pair them."""
-    found: dict[str, Library] = {}
-    for library in sdk.libraries.values():
-        own = library.binary.soname or basename(library.path)
-        name = library_stem(own)
-        found.setdefault(name, sdk.libraries.get(name) or sdk.libraries.get(own) or library)
-    return found
-
-
-def _interface_changes(name: str, old: Binary, new: Binary) -> Iterator[Observation]:
+def _link_changes(name: str, old: Binary, new: Binary, heirs: Mapping[str, str]) -> Iterator[Observation]:
     if old.soname != new.soname:
         yield Observation("soname-changed", name, f"SONAME {old.soname} -> {new.soname}")
     if old.target.arch != new.target.arch:
         yield Observation("machine-changed", name, f"{old.target.arch} -> {new.target.arch}")
-    if added := sorted(set(new.needed) - set(old.needed)):
+    # A sibling's new SONAME is that library's finding.
+    if added := sorted(set(new.needed) - {*old.needed, *map(heirs.get, old.needed)}):
         yield Observation("needed-added", name, f"now needs {', '.join(added)}")
     floors = _floors(old)
     for family, (rank, version) in _floors(new).items():
         if family not in floors or rank > floors[family][0]:
             was = f", up from {floors[family][1]}" if family in floors else ""
-            yield Observation("floor-raised", name, f"needs {version}{was}")
+            yield Observation("floor-raised", name, f"needs {version}{was}", order=(*(-n for n in rank),))
+
+
+def _symbol_changes(
+    name: str, old: Binary, new: Binary, old_sdk: ResolvedSdk, new_sdk: ResolvedSdk
+) -> Iterator[Observation]:
     before, after = old.symbols.exports, new.symbols.exports
     if removed := _lost(before, after):
+        names = declared_names(old_sdk)
+        public, internal = _by_declaration(removed, names)
         summary = f"no longer exports {counted(len(removed), 'symbol')}"
-        yield Observation("symbols-removed", name, summary, symbols=removed)
-    if gained := tuple(sorted(after.names - before.names)):
+        if names and internal:
+            summary += f", of which headers declare {len(public):,}" if public else ", which no header declares"
+        yield Observation(
+            kind="symbols-removed",
+            subject=name,
+            summary=summary,
+            symbols=(*public, *internal),
+            minor=bool(names and not public),
+            order=(-len(public),),
+        )
+    if gained := after.names - before.names:
+        public, internal = _by_declaration(gained, declared_names(new_sdk))
         summary = f"exports {counted(len(gained), 'new symbol')}"
-        yield Observation("symbols-added", name, summary, symbols=gained)
+        yield Observation("symbols-added", name, summary, symbols=(*public, *internal), minor=True)
+
+
+def _by_declaration(symbols: Iterable[bytes], names: Collection[bytes]) -> tuple[list[bytes], list[bytes]]:
+    public: list[bytes] = []
+    internal: list[bytes] = []
+    for symbol in sorted(symbols):
+        (public if is_declared(symbol, names) else internal).append(symbol)
+    return public, internal
 
 
 def _lost(old: Exports, new: Exports) -> tuple[bytes, ...]:
@@ -75,7 +112,7 @@ def _lost(old: Exports, new: Exports) -> tuple[bytes, ...]:
 def _floors(binary: Binary) -> dict[str, tuple[tuple[int, ...], str]]:
     """The newest version needed of each family. One with no number is a family of its own."""
     floors: dict[str, tuple[tuple[int, ...], str]] = {}
-    for _, version in binary.needed_versions:
+    for version in (need.version for need in binary.needed_versions):
         if found := _SYSTEM_VERSION.fullmatch(version):
             numbered = found[2][0].isdigit()
             family = found[1] if numbered else version

@@ -1,6 +1,7 @@
 """What two lockfiles say by themselves, with no archive at hand."""
 
 from __future__ import annotations
+from xpusdk.lockfile.model import Component
 
 import difflib
 import json
@@ -9,16 +10,16 @@ from urllib.parse import urlsplit
 
 from xpusdk.lockfile.model import Lockfile, Pin
 from xpusdk.lockfile.plan import Archive, archives_by_url
-from xpusdk.review.findings import Observation, counted
+from xpusdk.review.findings import Observation
+from xpusdk.text import counted
 from xpusdk.review.pairing import archive_pairs, plan_pairs
 
 
 def lockfile_changes(
     old: Lockfile, new: Lockfile, distros: Collection[str]
 ) -> Iterator[tuple[str | None, Observation]]:
-    for name, component in new.components.items():
-        if name in old.components and (was := old.components[name].version) != component.version:
-            yield None, Observation("version-changed", name, f"{was} -> {component.version}")
+    for name in new.components.keys() & old.components.keys():
+        yield from _version_changes(name, old.components[name], new.components[name], distros)
     if lines := list(difflib.unified_diff(_recipe(old), _recipe(new), n=0, lineterm=""))[2:]:
         changed = tuple(line for line in lines if not line.startswith("@@"))
         yield None, Observation("recipe-changed", "recipe", "changed", changed)
@@ -31,6 +32,20 @@ def lockfile_changes(
 def unchanged_contents(old: Archive, new: Archive) -> Observation:
     summary = f"{new.version} has the very contents of {old.version}"
     return Observation("contents-unchanged", new.component, summary)
+
+
+def _version_changes(
+    name: str, old: Component, new: Component, distros: Collection[str]
+) -> Iterator[tuple[str | None, Observation]]:
+    before = {variant.when: variant.versions for variant in old.variants}
+    for variant in new.variants:
+        was = before.get(variant.when, before[()])
+        moves = {d: (was[d], now) for d, now in variant.versions.items() if d in was}
+        is_everywhere = len(set(moves.values())) == 1
+        for distro, (first, second) in moves.items():
+            if first != second and distro in distros:
+                summary = f"{first or 'none'} -> {second or 'none'}"
+                yield None if is_everywhere else distro, Observation("version-changed", name, summary)
 
 
 def _in_distro(
@@ -76,7 +91,7 @@ def _in_archive(old: Archive, new: Archive) -> Iterator[Observation]:
             yield unchanged_contents(old, new)
         if old.pin.size != new.pin.size:
             summary = f"{old.pin.size:,} -> {counted(new.pin.size, 'byte')}"
-            yield Observation("sizes", new.file_name, summary)
+            yield Observation("sizes", new.file_name, summary, minor=True)
 
 
 def _in_version_fields(old: Lockfile, new: Lockfile, distro: str) -> Iterator[Observation]:
@@ -116,19 +131,23 @@ def _recipe(lockfile: Lockfile) -> list[str]:
         add(f"feature {name}: ", **feature._asdict())
     for name, component in sorted(lockfile.components.items()):
         owner = component.version_owner != name and component.version_owner
-        add(f"{name}: ", version_of=owner, when=component.when, expect=component.expect)
-        add(f"{name}: ", license_files=component.license_files)
+        add(f"{name}: ", version_of=owner, when=component.when)
+        add(f"{name}: ", format=component.format, license_files=component.license_files)
         for variant in component.variants:
-            for distro, (url, root) in sorted(variant.templates.items()):
-                add(f"{name} for {distro}{when(variant.when)}: ", url=url, root=root)
+            add(f"{name}{when(variant.when)}: ", expect=variant.expect)
+            for distro, each in sorted(variant.locations.items()):
+                add(f"{name} for {distro}{when(variant.when)}: ", url=each.url_template, root=each.root_template)
     for step in lockfile.steps:
         place = f"step{f' of {step.component}' if step.component else ''}{when(step.when)}: "
         add(place, remove=step.remove)
         lines += [f"{place}copy {source} -> {folder}" for source, folder in step.copy]
+        add(place, follow_symlinks=step.follow_symlinks, symlink=step.symlink, search_path=step.search_path)
     for condition, usage in lockfile.uses:
         add(f"uses{when(condition)}: ", **usage._asdict())
     if wheel := lockfile.wheel:
-        add("wheel: ", library_dir=wheel.library_dir, version_module=wheel.version_module)
+        add("wheel: ", **wheel._replace(version_fields={})._asdict())
         for name, field in wheel.version_fields.items():
             add(f"version field {name}: ", **field._asdict())
+    if lockfile.cmake:
+        add("cmake: ", **lockfile.cmake._asdict())
     return lines

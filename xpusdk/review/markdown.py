@@ -1,10 +1,12 @@
 """A review that fits a GitHub comment. All that comes from a vendor is inside code."""
 
 from __future__ import annotations
+from xpusdk.review.sections import OTHER_CHANGES
 
 import re
 
-from xpusdk.review.findings import Review, counted
+from xpusdk.review.findings import Review
+from xpusdk.text import counted
 from xpusdk.review.sections import Item, sections
 from xpusdk.text import visible
 
@@ -35,7 +37,7 @@ def _blocks(review: Review, important: int, other: int) -> list[str]:
     if review.against:
         blocks.append(f"Against {_code(review.against)}.")
     for heading, items in sections(review).items():
-        limit, unfolded = (other, 0) if heading == "Other changes" else (important, _UNFOLDED_LINES)
+        limit, unfolded = (other, 0) if heading == OTHER_CHANGES else (important, _UNFOLDED_LINES)
         blocks += [f"### {heading}", *(_item(item, limit, unfolded) for item in items)]
     return blocks
 
@@ -73,5 +75,5 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _one_line(text: str) -> str:
-    text = visible(text).replace("\n", "\\n")
+    text = visible(text)
     return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}... (cut)"

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import Archive, Plan, Selection, make_plan, select, selections
+from xpusdk.lockfile.plan import Archive, Plan, make_plan
+from xpusdk.lockfile.selection import Selection, covering_selections, select
 
 
 def counterpart(lockfile: Lockfile, other: Lockfile, selection: Selection) -> Selection:
@@ -20,8 +21,8 @@ def counterpart(lockfile: Lockfile, other: Lockfile, selection: Selection) -> Se
 
 
 def plan_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[Plan, Plan]]:
-    """For each selection of a distro that both have, the default first."""
-    for selection in selections(new, distro):
+    """For each covering selection of a distro that both have, the default first."""
+    for selection in covering_selections(new, distro):
         yield make_plan(old, counterpart(old, new, selection)), make_plan(new, selection)
 
 
@@ -47,7 +48,7 @@ def telling_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[P
 
 def _inputs(plan: Plan) -> set[object]:
     archives = (
-        (each.component, each.pin or each.url, each.root) for each in plan.archives.values()
+        (each.component, each.pin or each.url, each.root, each.format) for each in plan.archives.values()
     )
     # A step's place counts, since a later one wins.
     return {*archives, *plan.steps, *pairwise(plan.steps), plan.library_dirs}

@@ -5,38 +5,49 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xpusdk.review.findings import Break, Review, counted
+from xpusdk.review.findings import Break, Review
+from xpusdk.text import counted
 
-_HEADINGS = {"alarm": "Alarms", "breaking": "Breaking changes", "change": "Other changes"}
-_DIFFS = ("file-changed", "recipe-changed", "bytes-changed")
+OTHER_CHANGES = "Other changes"
+_HEADINGS = {"alarm": "Alarms", "breaking": "Breaking changes", "change": OTHER_CHANGES}
+_DIFFS = ("file-changed", "recipe-changed", "bytes-changed", "comments-changed")
 
 
 class Item(NamedTuple):
+    """A line of the review, and its details."""
+
+    kind: str
     subject: str
     summary: str
     distros: tuple[str, ...] = ()
     # How many lines of detail there are, and a function that gives the first so many.
     length: int = 0
     lines: Callable[[int | None], list[str]] = lambda limit: []
-    is_diff: bool = False
+    minor: bool = False
+
+    @property
+    def is_diff(self) -> bool:
+        return self.kind in _DIFFS
 
 
 def sections(review: Review) -> dict[str, list[Item]]:
     found = {
         "Broken in the wheel": [
-            Item(each.file, _losses(each), (), each.length, each.lines) for each in review.breaks
+            Item("broken", each.file, _losses(each), length=each.length, lines=each.lines)
+            for each in review.breaks
         ],
-        "Not compared": [Item("", gap) for gap in review.gaps],
+        "Not compared": [Item("gap", subject="", summary=gap) for gap in review.gaps],
     }
     for level, heading in _HEADINGS.items():
         found[heading] = [
             Item(
-                each.subject,
-                each.summary,
-                each.distros,
-                each.length,
-                each.lines,
-                each.kind in _DIFFS,
+                kind=each.kind,
+                subject=each.subject,
+                summary=each.summary,
+                distros=each.distros,
+                length=each.length,
+                lines=each.lines,
+                minor=each.minor,
             )
             for each in review.findings
             if each.level == level

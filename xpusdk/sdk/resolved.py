@@ -65,6 +65,14 @@ class ResolvedSdk:
         paths = (join(folder, name) for folder in self.plan.library_dirs)
         return next((path for path in paths if self.tree.file_at(path)), None)
 
+    def with_needs(self, libraries: Iterable[Library]) -> list[Library]:
+        """These libraries, and then all that they need from the library folders."""
+        found = list(dict.fromkeys(libraries))
+        for library in found:
+            needed = dict.fromkeys(map(self.libraries.needed_as, library.binary.needed))
+            found += [each for each in needed if each and each not in found]
+        return found
+
     def archive_of(self, library: Library) -> Archive:
         return self.plan.archives[library.entry.component]
 

@@ -1,0 +1,65 @@
+"""The recipe that a wheel carries. It comes from a stranger, so it is read like any lockfile."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
+from xpusdk.errors import XpusdkError
+from xpusdk.events import Note, Report
+from xpusdk.lockfile.plan import Plan, make_plan
+from xpusdk.lockfile.read import decode, parse
+from xpusdk.lockfile.selection import select
+
+# In .dist-info.
+RECIPE = "xpusdk.lock.toml"
+
+
+def plan_of_wheel(reader: WheelReader, report: Report) -> Plan | None:
+    data, where = reader.info(RECIPE), f"{RECIPE} in {reader.path}"
+    return None if data is None else _plan(decode(data, where), where, report)
+
+
+def plan_of_distribution(name: str | os.PathLike[str], site_folders: Sequence[str], report: Report) -> Plan:
+    """`name` is a wheel, a `.dist-info` folder, or the name of an installed distribution."""
+    path = Path(name)
+    if path.suffix == ".whl":
+        with open_wheel(path) as reader:
+            plan = plan_of_wheel(reader, report)
+    else:
+        text = _installed(path, site_folders).read_text(RECIPE)
+        plan = None if text is None else _plan(text, f"{RECIPE} of {name}", report)
+    if plan is None:
+        raise XpusdkError(
+            f"{name} carries no recipe of its SDK",
+            hint="wheels get one from xpusdk 0.2.0 on; for this one, use its project's lockfile",
+        )
+    return plan
+
+
+def _installed(path: Path, site_folders: Sequence[str]) -> metadata.Distribution:
+    if path.suffix == ".dist-info" and path.is_dir():
+        return metadata.Distribution.at(path)
+    for found in metadata.distributions(name=str(path), path=list(site_folders)):
+        return found
+    raise XpusdkError(
+        f"{path} is neither a wheel nor an installed distribution",
+        hint="activate its environment, or name its .dist-info folder",
+    )
+
+
+def _plan(text: str, where: str, report: Report) -> Plan:
+    lockfile = parse(text, where)
+    plan = make_plan(lockfile, select(lockfile))
+    for archive in plan.archives.values():
+        if not archive.pin:
+            what = f"the wheel was made with an override of {archive.component}, which has no pin"
+            raise XpusdkError(what, where=where)
+    urls = (urlsplit(archive.url) for archive in plan.archives.values())
+    hosts = sorted({f"{url.scheme}://{url.netloc}" for url in urls})
+    report(Note(f"the wheel's own recipe pins archives from {', '.join(hosts) or 'nowhere'}"))
+    return plan

@@ -1,0 +1,117 @@
+"""Resolve two lockfiles side by side, as far as their archives can be had."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from xpusdk.errors import XpusdkError
+from collections.abc import Callable
+from xpusdk.lockfile.plan import Archive
+from xpusdk.review.lockfiles import unchanged_contents
+from xpusdk.sdk.steps import root_of
+from xpusdk.lockfile.model import Lockfile, Pin
+from xpusdk.lockfile.plan import Plan
+from xpusdk.review.findings import Observation, Review, grouped
+from xpusdk.review.files import file_changes
+from xpusdk.review.libraries import library_changes
+from xpusdk.review.lockfiles import lockfile_changes
+from xpusdk.review.pairing import telling_pairs
+from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.steps import run_steps
+from xpusdk.sdk.tree import Tree
+
+
+Fetch = Callable[[Iterable[Archive]], Mapping[Archive, Tree | XpusdkError]]
+
+
+class Pair(NamedTuple):
+    """An SDK before and after."""
+
+    old: ResolvedSdk
+    new: ResolvedSdk
+    # Why components are left out, on both sides.
+    gaps: tuple[str, ...]
+
+
+def compare(old: Lockfile, new: Lockfile, distros: Collection[str], fetch: Fetch) -> Review:
+    plans = [
+        both
+        for distro in distros
+        if distro in old.distros and distro in new.distros
+        for both in telling_pairs(old, new, distro)
+        if _has_pinned_change(*both)
+    ]
+    pairs = resolve_pairs(plans, fetch)
+    findings = grouped([*lockfile_changes(old, new, distros), *_content_changes(pairs)])
+    gaps = dict.fromkeys(gap for pair in pairs for gap in pair.gaps)
+    if not pairs and any(finding.kind == "version-changed" for finding in findings):
+        gaps["the changed archives have no pins, so only the lockfiles speak for them"] = None
+    return Review(findings=findings, gaps=tuple(gaps))
+
+
+def resolve_pairs(plans: Sequence[tuple[Plan, Plan]], fetch: Fetch) -> list[Pair]:
+    archives = (archive for both in plans for plan in both for archive in plan.archives.values())
+    distinct = {(each.pin, each.format): each for each in archives if each.pin}.values()
+    fetched = {(each.pin, each.format): result for each, result in fetch(distinct).items()}
+    return [_pair(old, new, fetched) for old, new in plans]
+
+
+def _pair(old: Plan, new: Plan, fetched: Mapping[tuple[Pin | None, str | None], Tree | XpusdkError]) -> Pair:
+    gaps: dict[str, str] = {}
+
+    def usable(plan: Plan) -> dict[str, Tree]:
+        trees = {}
+        for name, archive in plan.archives.items():
+            result = fetched.get((archive.pin, archive.format)) or XpusdkError(f"{archive.label} has no pin")
+            try:
+                if isinstance(result, XpusdkError):
+                    raise result
+                run_steps([step._replace(symlink=()) for step in plan.steps], plan.archives, {name: result})
+                trees[name] = result
+            except XpusdkError as error:
+                reason = error.what if error is result else (error.problems or [error])[0].what
+                gaps[name] = f"{reason}, so only the lockfiles speak for {name}"
+        return trees
+
+    before, after = usable(old), usable(new)
+    for name in gaps:
+        before.pop(name, None)
+        after.pop(name, None)
+    return Pair(old=ResolvedSdk(old, before), new=ResolvedSdk(new, after), gaps=(*gaps.values(),))
+
+
+
+
+
+
+def _has_pinned_change(old: Plan, new: Plan) -> bool:
+    before, after = set(old.archives.values()), set(new.archives.values())
+    if (old.steps, old.library_dirs) != (new.steps, new.library_dirs):
+        return any(all(archive.pin for archive in side) for side in (before, after))
+    return any(archive.pin for archive in before ^ after)
+
+
+def _content_changes(pairs: Iterable[Pair]) -> Iterator[tuple[str, Observation]]:
+    for pair in pairs:
+        for changes in (_archive_changes, library_changes, file_changes):
+            for observation in changes(pair.old, pair.new):
+                yield pair.new.plan.selection.distro, observation
+
+
+def _archive_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
+    """A top folder that is named after the version changes the tree hash, whatever it holds."""
+    for name in old.contents.keys() & new.contents.keys():
+        before, after = old.plan.archives[name], new.plan.archives[name]
+        if before.version != after.version and _below_root(old, name) == _below_root(new, name):
+            yield unchanged_contents(before, after)
+
+
+def _below_root(sdk: ResolvedSdk, component: str) -> dict[str, tuple[str, str]]:
+    tree = sdk.contents[component]
+    root = root_of(sdk.plan.archives[component], tree)
+    return {
+        path.removeprefix(f"{root}/"): entry.content
+        for path in tree.walk(root)
+        if (entry := tree.entries.get(path)) and entry.kind != "folder"
+    }
