@@ -1,8 +1,6 @@
 """The steps from a built wheel to one that holds the SDK."""
 
 from __future__ import annotations
-from packaging.utils import canonicalize_name
-from xpusdk.files import sha256_of
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
 
 from xpusdk.assembler import identify, sbom
 from xpusdk.assembler.blueprint import make_blueprint, shared_blueprint
@@ -24,6 +24,7 @@ from xpusdk.assembler.wheelfile.reader import WheelReader
 from xpusdk.assembler.wheelfile.wheel import Wheel, WheelName, glibc_arch
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Progress, Report
+from xpusdk.files import sha256_of
 from xpusdk.lockfile.plan import Plan
 from xpusdk.sdk.libraries import library_stem
 from xpusdk.sdk.resolved import ResolvedSdk
@@ -55,7 +56,9 @@ class Assembly(NamedTuple):
 class Assembler:
     """What the wheels of one call share: the SDK's symbols, and its packed files."""
 
-    def __init__(self, sdk: ResolvedSdk, options: Options, packer: Packer, scratch: Path, report: Report) -> None:
+    def __init__(
+        self, sdk: ResolvedSdk, options: Options, packer: Packer, scratch: Path, report: Report
+    ) -> None:
         sdk.require_usable()
         self._catalog = Catalog(sdk)
         self._sdk = sdk
@@ -68,7 +71,9 @@ class Assembler:
         """Start on the SDK's files while the input is read. A wrong guess costs only time."""
         held = {library_stem(basename(name)) for name in reader.directory.headers}
         with suppress(XpusdkError):
-            files = self._shared or make_blueprint(_empty(reader.name), self._catalog, self._scratch)
+            files = self._shared or make_blueprint(
+                _empty(reader.name), self._catalog, self._scratch
+            )
             # A copy in the input may be kept in a library's place.
             wanted = (p for p in files if self._shared or library_stem(basename(p)) not in held)
             self._packer.start({path: files[path] for path in wanted})
@@ -97,10 +102,16 @@ class Assembler:
         files |= self._licences(wheel)
         self._packer.start(files)
         verdict = prove(files, catalog, gone=outdated, isa_level=options.isa_level)
-        for note in (*_changes(wheel, files, {*outdated}), *verdict.notes, *self._caveats(files, verdict)):
+        for note in (
+            *_changes(wheel, files, {*outdated}),
+            *verdict.notes,
+            *self._caveats(files, verdict),
+        ):
             self._report(note)
         if verdict.problems:
-            raise XpusdkError("the wheel would not load", where=wheel.path, problems=verdict.problems)
+            raise XpusdkError(
+                "the wheel would not load", where=wheel.path, problems=verdict.problems
+            )
         if not options.split:
             return [self._packed(wheel, recorded, files, verdict.tag)]
         return self._split(wheel, recorded, files, verdict.tag, options.split)
@@ -112,7 +123,12 @@ class Assembler:
         return shared_blueprint(_empty(WheelName("shared", "0")), self._catalog, self._scratch)
 
     def _split(
-        self, wheel: Wheel, recorded: sbom.Recorded | None, files: Inventory, tag: Earned, project: str
+        self,
+        wheel: Wheel,
+        recorded: sbom.Recorded | None,
+        files: Inventory,
+        tag: Earned,
+        project: str,
     ) -> list[Assembly]:
         if canonicalize_name(project) == canonicalize_name(wheel.name.project):
             raise XpusdkError("--split needs another name than the project's own", where=wheel.path)
@@ -126,13 +142,21 @@ class Assembler:
         sdk_files = {**self._shared, **self._licences(shared)}
         earned = prove(sdk_files, self._catalog, isa_level=self._options.isa_level, is_whole=False)
         rest = {path: file for path, file in files.items() if path not in self._shared}
-        return [self._packed(wheel, recorded, rest, tag), self._packed(shared, None, sdk_files, earned.tag)]
+        return [
+            self._packed(wheel, recorded, rest, tag),
+            self._packed(shared, None, sdk_files, earned.tag),
+        ]
 
     def _licences(self, wheel: Wheel) -> dict[str, File]:
         folder = f"{wheel.dist_info}/{identify.LICENCES}"
-        return {f"{folder}/{path}": File("extra", entry, origin=entry) for path, entry in self._sdk.licences()}
+        return {
+            f"{folder}/{path}": File("extra", entry, origin=entry)
+            for path, entry in self._sdk.licences()
+        }
 
-    def _packed(self, wheel: Wheel, old: sbom.Recorded | None, files: Inventory, tag: Earned) -> Assembly:
+    def _packed(
+        self, wheel: Wheel, old: sbom.Recorded | None, files: Inventory, tag: Earned
+    ) -> Assembly:
         options, plan = self._options, self._sdk.plan
         for platform in options.plat.split(".") if options.plat else ():
             require_earned(platform, tag, plan.arch)
@@ -156,14 +180,18 @@ class Assembler:
             isa_level=options.isa_level,
         )
         generated = generated_files(wheel, name, self._sdk, old, new)
-        return Assembly(name=name, members=in_order(wheel, members, generated), files=files, tag=tag)
+        return Assembly(
+            name=name, members=in_order(wheel, members, generated), files=files, tag=tag
+        )
 
     @cached_property
     def _origins(self) -> Mapping[str, sbom.Origin]:
         return sbom.origins(self._sdk)
 
     def _members(self, name: WheelName, files: Inventory) -> Iterator[tuple[str, Member]]:
-        work = {path: size_of(file) for path, file in files.items() if file.role != "own" or file.patch}
+        work = {
+            path: size_of(file) for path, file in files.items() if file.role != "own" or file.patch
+        }
         task, done, total = f"packing {name.project}", 0, sum(work.values())
         # Small files first, while the large ones are packed in the background.
         for path in sorted(files, key=lambda path: work.get(path, 0)):
@@ -175,7 +203,9 @@ class Assembler:
     def _caveats(self, files: Inventory, verdict: Verdict) -> Iterator[Note]:
         licensed = {entry.component for _, entry in self._sdk.licences()}
         for name, archive in self._sdk.plan.archives.items():
-            is_vendored = any(file.origin and file.origin.component == name for file in files.values())
+            is_vendored = any(
+                file.origin and file.origin.component == name for file in files.values()
+            )
             if is_vendored and name not in licensed and archive.license_files is None:
                 yield Note(f"{name} has no licence file that xpusdk knows: see `license-files`")
         if verdict.problems:
@@ -194,7 +224,9 @@ def require_platform(name: WheelName, path: Path, plan: Plan) -> None:
     """A wheel with several tags may have musl's among them."""
     arches = {glibc_arch(platform) for platform in name.platforms if platform != "any"}
     if arches == {None}:
-        raise XpusdkError("this is not a wheel for Linux with glibc", where=path, found=name.platform)
+        raise XpusdkError(
+            "this is not a wheel for Linux with glibc", where=path, found=name.platform
+        )
     for arch in sorted(filter(None, arches - {plan.arch})):
         raise XpusdkError(
             f"the wheel is for {arch}, and the SDK of {plan.selection.distro} for {plan.arch}",
@@ -204,7 +236,9 @@ def require_platform(name: WheelName, path: Path, plan: Plan) -> None:
 
 
 def _empty(name: WheelName) -> Wheel:
-    return Wheel(path=Path(str(name)), name=name, dist_info=f"{name.project}-{name.version}.dist-info")
+    return Wheel(
+        path=Path(str(name)), name=name, dist_info=f"{name.project}-{name.version}.dist-info"
+    )
 
 
 def _changes(wheel: Wheel, files: Inventory, outdated: Collection[str]) -> Iterator[Note]:
@@ -216,8 +250,9 @@ def _changes(wheel: Wheel, files: Inventory, outdated: Collection[str]) -> Itera
     for path, file in files.items():
         if path in wheel.damaged_binaries and file.role != "own":
             yield Note(f"{path} is damaged, and is replaced from the SDK", "warning")
-        elif file.origin and path in wheel.installed and path not in wheel.binaries:
-            if path not in outdated and wheel.installed[path].sha256 != sha256_of(file.origin.source):
+        elif file.origin and (old := wheel.installed.get(path)) and path not in wheel.binaries:
+            is_same = path in outdated or old.sha256 == sha256_of(file.origin.source)
+            if not is_same:
                 yield Note(f"{path} is replaced by the one from {file.origin.component}")
         if file.patch and file.binary:
             for entry in filter(None, file.binary.search_path):

@@ -96,7 +96,10 @@ class _Draft:
             self._place_library(each)
         for name in () if self._is_shared else self._catalog.served_by:
             server = self._server(name)
-            self._put(path := join(self._layout.library_dir, name), self._stub(path, server, self._own[server]))
+            self._put(
+                path := join(self._layout.library_dir, name),
+                self._stub(path, server, self._own[server]),
+            )
 
     def wire_own_binaries(self, link: Sequence[str]) -> None:
         for path in link:
@@ -119,8 +122,14 @@ class _Draft:
                     targets[name] = sibling
                 elif found:
                     inherited[name] = sibling
-            links = (self._sdk_target(name, self._catalog.named(name)) for name in self._sdk.usage.link)
-            added = {basename(t): t for t in links if path in link and t and t not in (path, *targets.values())}
+            links = (
+                self._sdk_target(name, self._catalog.named(name)) for name in self._sdk.usage.link
+            )
+            added = {
+                basename(t): t
+                for t in links
+                if path in link and t and t not in (path, *targets.values())
+            }
             self.wirings[path] = Wiring(targets=targets, inherited=inherited, added=added)
 
     def patched(self) -> dict[str, File]:
@@ -145,7 +154,9 @@ class _Draft:
     def _wanted(self) -> Iterator[Library]:
         """The SDK's libraries that the wheel holds or needs, whether or not they are declared."""
         for path, copy in self._copies.items():
-            is_welcome = not self._catalog.is_unselected(path) and self._catalog.named(copy.library.name)
+            is_welcome = not self._catalog.is_unselected(path) and self._catalog.named(
+                copy.library.name
+            )
             if copy.code == "same" and is_welcome:
                 yield copy.library
         for path, binary in self._own.items():
@@ -162,7 +173,8 @@ class _Draft:
     @cached_property
     def _found(self) -> dict[tuple[str, str], str]:
         """What each NEEDED entry of the input leads to, by its own path or an inherited one."""
-        binaries, found = self._before.binaries, {}
+        binaries = self._before.binaries
+        found: dict[tuple[str, str], str] = {}
         for path, binary in binaries.items():
             found |= {(path, n): hit for n in binary.needed if (hit := self._before.find(path, n))}
         for load in (self._before.load(path) for path in binaries):
@@ -191,7 +203,7 @@ class _Draft:
         if found := self._sibling(join(folder, name), server):
             return found
         raise XpusdkError(
-            f"the lockfile says that the wheel's own {server} serves {name}, and the wheel has none",
+            f"`served-by` has the wheel's own {server} serve {name}, and the wheel has none",
             hint="select the features that it was built with",
         )
 
@@ -207,7 +219,9 @@ class _Draft:
         binary = self._wheel.binaries[kept] if kept else library.binary
         is_plugin = path in self._catalog.extras and not self._catalog.is_known(library)
         source = self._wheel.installed[kept] if kept else library.entry
-        self._put(path, File("extra" if is_plugin else "library", source, binary, origin=library.entry))
+        self._put(
+            path, File("extra" if is_plugin else "library", source, binary, origin=library.entry)
+        )
         soname = basename(path) if each.is_private else library.binary.soname
         self.wirings[path] = self._sdk_wiring(path, library, binary, kept)._replace(
             soname=soname or (binary.soname and basename(path))
@@ -229,7 +243,9 @@ class _Draft:
         kept = ((each.path, self._copy_to_keep(each)) for each in self._vendored.values())
         return {path for path, copy in kept if copy and self._copies[copy].is_identical}
 
-    def _sdk_wiring(self, path: str, library: Library, binary: Binary, kept: str | None = None) -> Wiring:
+    def _sdk_wiring(
+        self, path: str, library: Library, binary: Binary, kept: str | None = None
+    ) -> Wiring:
         needs, top = self._catalog.needs_of(library), self._layout.library_dir
         targets, folders = {}, []
         for name in binary.needed:
@@ -246,7 +262,9 @@ class _Draft:
         shipped = {each.library.name for each in self._vendored.values()}
         plugins = set(dict(self._sdk.usage.dlopen)).difference(self._sdk.usage.link)
         has_plugins = set(map(library_stem, plugins)) - {library_stem(library.name)}
-        if binary.symbols.uses_dlopen and (has_plugins or shipped & self._catalog.names_inside(library)):
+        if binary.symbols.uses_dlopen and (
+            has_plugins or shipped & self._catalog.names_inside(library)
+        ):
             folders.append(top)
         return Wiring(targets=targets, folders=folders, accepts_stubs=True)
 

@@ -1,4 +1,4 @@
-"""Patch and compress files in the background. The SDK's are kept, so later wheels only copy them."""
+"""Patch and compress files in the background. The SDK's are kept, for later wheels to copy."""
 
 from __future__ import annotations
 
@@ -18,7 +18,14 @@ from blake3 import blake3
 
 from xpusdk.assembler.inventory import File, Inventory
 from xpusdk.assembler.sbom import tool_versions
-from xpusdk.assembler.wheelfile.member import DEFLATED, LEVEL, Member, Span, deflate_bytes, deflate_file
+from xpusdk.assembler.wheelfile.member import (
+    DEFLATED,
+    LEVEL,
+    Member,
+    Span,
+    deflate_bytes,
+    deflate_file,
+)
 from xpusdk.elf.patchelf import patch_file
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import CHUNK, fingerprint_of, read_sealed, sha256_of, share, write_sealed
@@ -82,7 +89,9 @@ class Packer:
             member = self._small_file(path, source)
         else:
             member = source
-        is_executable = source.kind == "executable" if isinstance(source, Entry) else source.executable
+        is_executable = (
+            source.kind == "executable" if isinstance(source, Entry) else source.executable
+        )
         return member._replace(executable=is_executable)
 
     def original_sha256(self, file: File, member: Member) -> str | None:
@@ -167,7 +176,9 @@ def _takes_long(file: File) -> bool:
 
 
 def _key(file: File) -> str:
-    content = file.source.value if isinstance(file.source, Entry) else getattr(file.source, "sha256", "")
+    content = (
+        file.source.value if isinstance(file.source, Entry) else getattr(file.source, "sha256", "")
+    )
     facts = [content, file.patch, LEVEL, tool_versions()]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 

@@ -1,13 +1,10 @@
 """Judge a finished wheel, whoever made it."""
 
 from __future__ import annotations
-from collections.abc import Sequence
-from pathlib import Path
-from xpusdk.lockfile.plan import Plan
-from xpusdk.assembler.wheelhouse import over_the_limit
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
@@ -21,10 +18,11 @@ from xpusdk.assembler.proof.verdict import prove
 from xpusdk.assembler.vendoring import Catalog
 from xpusdk.assembler.wheelfile.metadata import declared_tags
 from xpusdk.assembler.wheelfile.wheel import Wheel, glibc_arch
+from xpusdk.assembler.wheelhouse import over_the_limit
 from xpusdk.elf.stub import is_stub
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note
-from xpusdk.lockfile.plan import FIELD_OFF, plan_without_sdk
+from xpusdk.lockfile.plan import FIELD_OFF, Plan, plan_without_sdk
 from xpusdk.lockfile.rules import ARCHITECTURES
 from xpusdk.sdk.resolved import ResolvedSdk
 
@@ -51,7 +49,9 @@ def check_wheel(
     if catalog:
         require_platform(wheel.name, wheel.path, catalog.sdk.plan)
         sizes = {name: member.packed_size for name, member in wheel.members.items()}
-        too_large = over_the_limit(wheel.path.name, wheel.path.stat().st_size, catalog.sdk.plan, sizes)
+        too_large = over_the_limit(
+            wheel.path.name, wheel.path.stat().st_size, catalog.sdk.plan, sizes
+        )
         problems += [too_large] if too_large else []
     platforms = {each: arch for each in wheel.name.platforms if (arch := glibc_arch(each))}
     arch = catalog.sdk.plan.arch if catalog else next(iter(platforms.values()), "")
@@ -90,7 +90,9 @@ def is_unrelated(wheel: Wheel, plan: Plan) -> bool:
     return not has_glibc_tag and not (is_theirs and wheel.name.platform == "any")
 
 
-def shared_wheel_of(wheel: Wheel, recorded: sbom.Recorded | None, others: Sequence[Path]) -> Path | None:
+def shared_wheel_of(
+    wheel: Wheel, recorded: sbom.Recorded | None, others: Sequence[Path]
+) -> Path | None:
     """After a split: the wheel with the SDK's files, among `others` or beside this one."""
     if recorded is None or recorded.shared is None or is_shared(wheel.name, recorded):
         return None
@@ -107,10 +109,14 @@ def shared_wheel_of(wheel: Wheel, recorded: sbom.Recorded | None, others: Sequen
 def _unproven(wheel: Wheel, proven: Mapping[str, str]) -> Iterator[Note]:
     others = [platform for platform in wheel.name.platforms if platform not in proven]
     if others and (others != ["any"] or wheel.binaries):
-        yield Note(f"its binaries are not proven to load on {', '.join(others)}: only glibc is known")
+        yield Note(
+            f"its binaries are not proven to load on {', '.join(others)}: only glibc is known"
+        )
 
 
-def _identified(path: str, file: File, copies: Mapping[str, identify.Copy], catalog: Catalog) -> File:
+def _identified(
+    path: str, file: File, copies: Mapping[str, identify.Copy], catalog: Catalog
+) -> File:
     """The role that the blueprint gives a file in this place."""
     copy, entry = copies.get(path), catalog.sdk.wheel_files.get(path)
     if not copy and not entry:
@@ -124,7 +130,9 @@ def _identified(path: str, file: File, copies: Mapping[str, identify.Copy], cata
     return file._replace(role=role, origin=copy.library.entry if copy else entry)
 
 
-def _absent_libraries(copies: Mapping[str, identify.Copy], catalog: Catalog) -> Iterator[XpusdkError]:
+def _absent_libraries(
+    copies: Mapping[str, identify.Copy], catalog: Catalog
+) -> Iterator[XpusdkError]:
     sdk = catalog.sdk
     for name in sdk.declared:
         library = sdk.libraries.distinct[sdk.libraries[name].name]
@@ -165,7 +173,11 @@ def _duplicates(copies: Mapping[str, identify.Copy]) -> Iterator[XpusdkError]:
 def _exposed(wheel: Wheel) -> Iterator[Note]:
     """Release 0.1.0 led from the SONAME to the link name, which any generation can have."""
     for path, binary in wheel.binaries.items():
-        if len(binary.needed) == 1 and basename(path).startswith(f"{binary.needed[0]}.") and is_stub(binary):
+        if (
+            len(binary.needed) == 1
+            and basename(path).startswith(f"{binary.needed[0]}.")
+            and is_stub(binary)
+        ):
             yield Note(
                 f"{path} forwards to {binary.needed[0]}, which may lead to another generation of "
                 "the library: `xpusdk wheel` upgrades this wheel",
@@ -201,7 +213,9 @@ def _misfits(
     if facts[0] != facts[1]:
         yield XpusdkError(f"{shared.path.name} was not made with the same SDK as this wheel")
     for path in sorted(wheel.installed.keys() & shared.installed.keys()):
-        yield XpusdkError(f"{shared.path.name} holds {path} too, so uninstalling one breaks the other")
+        yield XpusdkError(
+            f"{shared.path.name} holds {path} too, so uninstalling one breaks the other"
+        )
 
 
 def _merged(wheel: Wheel, shared: Wheel) -> Wheel:

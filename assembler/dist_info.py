@@ -1,7 +1,6 @@
 """The files that describe an assembled wheel, and the order of its members."""
 
 from __future__ import annotations
-from xpusdk.assembler.recipe import RECIPE
 
 import posixpath
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import PurePosixPath
 from packaging.utils import canonicalize_name
 
 from xpusdk.assembler import sbom, version_module
+from xpusdk.assembler.recipe import RECIPE
 from xpusdk.assembler.wheelfile import metadata
 from xpusdk.assembler.wheelfile.member import Member, deflate_bytes
 from xpusdk.assembler.wheelfile.wheel import Wheel, WheelName
@@ -18,10 +18,11 @@ from xpusdk.lockfile.write import recipe_of
 from xpusdk.sdk.resolved import ResolvedSdk
 
 
-
 def is_shared(name: WheelName, recorded: sbom.Recorded | None) -> bool:
     """Whether it is the wheel that holds the SDK's files for others."""
-    return bool(recorded and canonicalize_name(recorded.shared or "") == canonicalize_name(name.project))
+    return bool(
+        recorded and canonicalize_name(recorded.shared or "") == canonicalize_name(name.project)
+    )
 
 
 def generated_files(
@@ -56,7 +57,10 @@ def in_order(
     files = {path: member for path, member in packed.items() if path not in generated}
     files |= {path: deflate_bytes(data) for path, data in generated.items() if data is not None}
     new = files.keys() - wheel.installed.keys()
-    if clash := {str(folder) for path in new for folder in PurePosixPath(path).parents} & files.keys():
+    if (
+        clash := {str(folder) for path in new for folder in PurePosixPath(path).parents}
+        & files.keys()
+    ):
         raise XpusdkError(f"the wheel has a file {min(clash)}, where the SDK needs a folder")
     if clash := new & {posixpath.dirname(path) for path in files}:
         raise XpusdkError(f"the wheel has a folder {min(clash)}, where the SDK needs a file")

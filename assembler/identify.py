@@ -44,7 +44,9 @@ def find_copies(wheel: Wheel, catalog: Catalog) -> dict[str, Copy]:
     SDKs bundle common libraries, and wheels have their own. So other code under a name that the
     lockfile has no use for is the wheel's own, unless it lies unused beside another SDK.
     """
-    found = ((path, _as_copy(path, binary, catalog)) for path, binary in wheel.binaries.items())
+    found = (
+        (path, _as_copy(path, binary, catalog)) for path, binary in _native(wheel, catalog).items()
+    )
     alike = {path: copy for path, copy in found if copy}
     sdk = catalog.sdk
     declared = {each.library.name for each in catalog.declared.values()}
@@ -70,7 +72,9 @@ def damaged_copies(wheel: Wheel, catalog: Catalog) -> list[str]:
 
 def strays(wheel: Wheel, catalog: Catalog) -> list[str]:
     """The libraries that only other features put into a wheel."""
-    plain = (path for path in wheel.binaries if without_hash(basename(path)) == basename(path))
+    plain = (
+        path for path in _native(wheel, catalog) if without_hash(basename(path)) == basename(path)
+    )
     return [path for path in plain if catalog.is_unselected(path)]
 
 
@@ -88,7 +92,9 @@ def added_before(wheel: Wheel, recorded: sbom.Recorded, plan: Plan) -> list[str]
     return [
         path
         for path, file in recorded.files.items()
-        if path in wheel.installed and wheel.installed[path].sha256 == file.sha256 and is_in_place(path)
+        if path in wheel.installed
+        and wheel.installed[path].sha256 == file.sha256
+        and is_in_place(path)
     ]
 
 
@@ -98,7 +104,9 @@ def signs_of_another_sdk(
     return [
         *(_in_sbom(recorded, catalog.sdk) if recorded else ()),
         *(
-            XpusdkError(f"{path} does not have the code of {catalog.sdk.archive_of(copy.library).label}")
+            XpusdkError(
+                f"{path} does not have the code of {catalog.sdk.archive_of(copy.library).label}"
+            )
             for path, copy in copies.items()
             if copy.code == "other"
         ),
@@ -116,7 +124,10 @@ def hint_for_other_sdk(
 ) -> str:
     """Tries the selections whose archives are `stored`; it downloads nothing for a hint."""
     if recorded:
-        if recorded.selection != selected.selection and recorded.selection.distro in lockfile.distros:
+        if (
+            recorded.selection != selected.selection
+            and recorded.selection.distro in lockfile.distros
+        ):
             return f"{_flags(lockfile, recorded.selection)} would match it; {_REPLACE}"
         return f"build it again with the pinned SDK; or {_REPLACE}"
     distros = [name for name, arch in lockfile.distros.items() if arch == selected.arch]
@@ -133,13 +144,20 @@ def hint_for_other_sdk(
     return f"{others if untried else ''}build it again with the pinned SDK; or {_REPLACE}"
 
 
+def _native(wheel: Wheel, catalog: Catalog) -> dict[str, Binary]:
+    arch = catalog.sdk.plan.arch
+    return {path: binary for path, binary in wheel.binaries.items() if binary.target.arch == arch}
+
+
 def _as_copy(path: str, binary: Binary, catalog: Catalog) -> Copy | None:
     """By its name or SONAME, in any version, and with or without a hash in it."""
     names = [basename(path), basename(binary.soname or path)]
     if binary.is_program or any(map(catalog.sdk.is_host_library, names)):
         return None
     names += [without_hash(name) for name in names]
-    namesakes = [each for name in (*names, *map(library_stem, names)) for each in catalog.namesakes(name)]
+    namesakes = [
+        each for name in (*names, *map(library_stem, names)) for each in catalog.namesakes(name)
+    ]
     if not namesakes:
         return None
     fingerprint = fingerprint_of(binary.symbols.path)
@@ -170,7 +188,7 @@ def _in_sbom(recorded: sbom.Recorded, sdk: ResolvedSdk) -> Iterator[XpusdkError]
 def _in_features(wheel: Wheel, catalog: Catalog) -> Iterator[XpusdkError]:
     held = strays(wheel, catalog)
     names = set(map(basename, wheel.binaries.keys() - held))
-    for path, binary in wheel.binaries.items():
+    for path, binary in _native(wheel, catalog).items():
         if path in held:
             yield XpusdkError(f"it holds {path}, which this selection does not use")
             continue

@@ -61,11 +61,15 @@ def plan_patch(
         for target in (*targets, *wiring.inherited.values())
         if loader.find(path, basename(target), unreached) not in (None, target)
     ]
-    kept = (each for each in binary.search_path if is_relative_to_origin(each) or matches(each, keep))
+    kept = (
+        each for each in binary.search_path if is_relative_to_origin(each) or matches(each, keep)
+    )
+    entries = (*dict.fromkeys([*(route(path, each) for each in (*hidden, *unreached)), *kept]),)
     return Patch(
-        search_path=(*dict.fromkeys([*(route(path, each) for each in (*hidden, *unreached)), *kept]),),
+        search_path=entries,
         # A RUNPATH would shut out the RPATHs of the files that load it.
-        path_kind=binary.path_kind or ("RPATH" if inherits_rpath else "RUNPATH"),
+        path_kind=binary.path_kind
+        or (("RPATH" if inherits_rpath else "RUNPATH") if entries else None),
         added=tuple(wiring.added),
         renamed=tuple(
             (name, basename(target))

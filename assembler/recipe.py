@@ -24,7 +24,9 @@ def plan_of_wheel(reader: WheelReader, report: Report) -> Plan | None:
     return None if data is None else _plan(decode(data, where), where, report)
 
 
-def plan_of_distribution(name: str | os.PathLike[str], site_folders: Sequence[str], report: Report) -> Plan:
+def plan_of_distribution(
+    name: str | os.PathLike[str], site_folders: Sequence[str], report: Report
+) -> Plan:
     """`name` is a wheel, a `.dist-info` folder, or the name of an installed distribution."""
     path = Path(name)
     if path.suffix == ".whl":

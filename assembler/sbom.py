@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from functools import cache
-from importlib import metadata
 from xpusdk import __version__
 from xpusdk.assembler.wheelfile.reader import WheelReader
 from xpusdk.assembler.wheelfile.wheel import WheelName
@@ -110,8 +110,8 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
                 format=str(FORMAT_VERSION),
                 distro=selection.distro,
                 features=",".join(sorted(selection.features)),
- shared=recorded.shared,
- isa=str(recorded.isa_level) if recorded.isa_level > 1 else None,
+                shared=recorded.shared,
+                isa=str(recorded.isa_level) if recorded.isa_level > 1 else None,
             ),
         },
         "components": components,
@@ -123,8 +123,6 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
 def of_wheel(reader: WheelReader) -> Recorded | None:
     data = reader.info(PATH)
     return None if data is None else _parse(data, reader.path)
-
-
 
 
 def _component(
@@ -190,11 +188,15 @@ def _parse(data: bytes, wheel: Path) -> Recorded:
             override = _values(item.get("properties", ())).get("override")
             name = str(item["name"])
             components[name] = Origin(
-                version=item["version"], sha256=None if override else sha256(item), override=override
+                version=item["version"],
+                sha256=None if override else sha256(item),
+                override=override,
             )
             for file in item["components"]:
                 original = _values(file["properties"]).get("original")
-                files[str(file["name"])] = AddedFile(component=name, sha256=sha256(file), original=original)
+                files[str(file["name"])] = AddedFile(
+                    component=name, sha256=sha256(file), original=original
+                )
         features = frozenset(filter(None, facts["features"].split(",")))
         return Recorded(
             selection=Selection(str(facts["distro"]), features),

@@ -55,8 +55,14 @@ class Catalog:
 
     def namesakes(self, name: str) -> list[Library]:
         """Every library that a file of this name could be a copy of."""
-        found = [self.sdk.libraries.get(name), self.sdk.libraries.needed_as(name), self._inner.get(name)]
-        return [] if self._is_left_out(name) and name not in self.served_by else [*filter(None, found)]
+        found = [
+            self.sdk.libraries.get(name),
+            self.sdk.libraries.needed_as(name),
+            self._inner.get(name),
+        ]
+        return (
+            [] if self._is_left_out(name) and name not in self.served_by else [*filter(None, found)]
+        )
 
     def needs_of(self, library: Library) -> dict[str, Library]:
         """By NEEDED entry. The library's own search path has the first word, as in the tree."""
@@ -146,13 +152,17 @@ class Catalog:
         """It covers the private libraries below, whose names end up in this one."""
         below = [library]
         for each in below:
-            below += [n for n in self.needs_of(each).values() if n not in below and self._is_private(n)]
+            below += [
+                n for n in self.needs_of(each).values() if n not in below and self._is_private(n)
+            ]
         return hashlib.sha256(" ".join(each.entry.value for each in below).encode()).hexdigest()
 
     def _is_left_out(self, name: str) -> bool:
         is_hosts = self.sdk.is_host_library(name) or is_system(name, self.sdk.plan.arch)
         if is_hosts and (library := self.sdk.libraries.needed_as(name)):
-            is_hosts = all(self.sdk.libraries[each].name != library.name for each in self.sdk.declared)
+            is_hosts = all(
+                self.sdk.libraries[each].name != library.name for each in self.sdk.declared
+            )
         return is_hosts or name in self.served_by
 
     def _canonical(self, library: Library) -> Library:
@@ -188,7 +198,13 @@ class Catalog:
     def _on_path(self, library: Library, name: str, folders: Iterable[str]) -> Library | None:
         if self._is_left_out(basename(name)):
             return None
-        paths = [with_origin(library.path, name) or ""] if "/" in name else [join(f, name) for f in folders]
+        paths = (
+            [with_origin(library.path, name) or ""]
+            if "/" in name
+            else [join(f, name) for f in folders]
+        )
         found = (self.sdk.libraries.at(path) for path in paths)
-        native = (each for each in found if each and each.binary.target.arch == library.binary.target.arch)
+        native = (
+            each for each in found if each and each.binary.target.arch == library.binary.target.arch
+        )
         return next(map(self._canonical, native), None)

@@ -1,17 +1,15 @@
 """Put finished wheels into a folder that other jobs may be writing to: all of them, or none."""
 
 from __future__ import annotations
-import os
-from collections.abc import Collection
-from xpusdk.assembler.wheelfile.reader import WheelReader
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from xpusdk.assembler import sbom
 from xpusdk.assembler.assemble import Assembly
-from xpusdk.assembler.wheelfile.reader import open_wheel
+from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.assembler.wheelfile.writer import write_zip
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing, sole_writer, uninterrupted
@@ -37,7 +35,9 @@ def publish(
             draft = drafts.enter_context(replacing(target))
             write_zip(draft, assembly.members, timestamp)
             sizes[target] = draft.stat().st_size
-            if error := over_the_limit(target.name, sizes[target], plan, {n: m.packed_size for n, m in assembly.members}):
+            if error := over_the_limit(
+                target.name, sizes[target], plan, {n: m.packed_size for n, m in assembly.members}
+            ):
                 raise error
         for reader in inputs:
             reader.require_unchanged()
@@ -46,7 +46,9 @@ def publish(
     return sizes
 
 
-def over_the_limit(name: str, size: int, plan: Plan, members: Mapping[str, int]) -> XpusdkError | None:
+def over_the_limit(
+    name: str, size: int, plan: Plan, members: Mapping[str, int]
+) -> XpusdkError | None:
     limit = plan.wheel.max_size if plan.wheel else None
     if limit is None or size <= limit:
         return None

@@ -51,7 +51,9 @@ def pin_archives(
     trials: dict[str, dict[tuple[Archive, tuple[Step, ...]], None]] = {}
     for plan in covering_plans(lockfile, lockfile.distros):
         for name, archive in plan.archives.items():
-            steps = tuple(step._replace(symlink=()) for step in plan.steps if step.component == name)
+            steps = tuple(
+                step._replace(symlink=()) for step in plan.steps if step.component == name
+            )
             trials.setdefault(archive.url, {})[archive, steps] = None
 
     def look(wanted: Archive) -> Fetched:

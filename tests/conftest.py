@@ -68,3 +68,13 @@ def xre5(xre5_standin, isolated):
 def server():
     with scripted_server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def standin_2026(tmp_path_factory):
+    return _pinned_standin(tmp_path_factory.mktemp("2026"), "paddle-2026.01")
+
+
+@pytest.fixture
+def sdk2026(standin_2026, isolated):
+    return _copied_here(standin_2026)

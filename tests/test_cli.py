@@ -8,16 +8,17 @@ import subprocess
 import time
 from contextlib import suppress
 
-import click
 import pytest
+from typer.main import get_command
 
 import xpusdk
 from support.commands import ROOT, as_json, cli, run
 from support.paddle import built_wheel
-from xpusdk.cli.main import cli as group
+from xpusdk.cli.main import app
 
 
-def commands(command=group, path=()):
+def commands(command=None, path=()):
+    command = command or get_command(app)
     yield path, command
     for name, child in getattr(command, "commands", {}).items():
         yield from commands(child, (*path, name))
@@ -27,7 +28,7 @@ def commands(command=group, path=()):
 def test_each_command_has_an_example_and_is_documented(path, command):
     assert re.search(f"Example: .*xpusdk {' '.join(path)}", cli(*path, "--help").stdout)
     manual = (ROOT / "docs/commands.md").read_text()
-    options = (option for option in command.params if isinstance(option, click.Option))
+    options = (option for option in command.params if option.opts[0].startswith("-"))
     for word in (*path, *(option.opts[-1] for option in options)):
         assert word in manual
 

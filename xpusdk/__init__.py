@@ -41,17 +41,17 @@ if TYPE_CHECKING:
     from xpusdk.operations.bump import bump as bump
     from xpusdk.operations.check import check as check
     from xpusdk.operations.diff import diff as diff
-    from xpusdk.operations.run import environment as environment
     from xpusdk.operations.fetch import fetch as fetch
     from xpusdk.operations.init import init as init
     from xpusdk.operations.lock import check_lock as check_lock
     from xpusdk.operations.lock import lock as lock
     from xpusdk.operations.mirror import mirror as mirror
-    from xpusdk.settings import Settings as Settings
+    from xpusdk.operations.run import environment as environment
     from xpusdk.operations.store import clean_store as clean_store
     from xpusdk.operations.store import list_store as list_store
     from xpusdk.operations.store import verify_store as verify_store
     from xpusdk.operations.wheel import wheel as wheel
+    from xpusdk.settings import Settings as Settings
 else:
     __all__ = [*_HOMES, "__version__"]
 

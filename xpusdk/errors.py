@@ -1,12 +1,13 @@
 """The one exception that xpusdk raises."""
 
 from __future__ import annotations
-from xpusdk.text import visible
 
 import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+from xpusdk.text import visible
 
 
 class XpusdkError(Exception):

@@ -1,21 +1,18 @@
 """File operations that must stay right when a process is killed or a disk is damaged."""
 
 from __future__ import annotations
-import stat
-import signal
-import threading
-from contextlib import ExitStack
-import re
-from contextlib import suppress
-from xpusdk.errors import explained_os_errors
 
 import errno
 import fcntl
 import hashlib
 import json
 import os
+import re
+import signal
+import stat
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any

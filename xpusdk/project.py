@@ -1,19 +1,18 @@
 """The lockfile that a command works on, and the plan that the settings select from it."""
 
 from __future__ import annotations
-from collections.abc import Iterator
-from contextlib import contextmanager
-from xpusdk.fetcher.install.environment import build_environment
-from xpusdk.fetcher.install.sync import using
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.events import Note
+from xpusdk.fetcher.install.environment import build_environment
 from xpusdk.fetcher.install.stamp import Origin, origin_of, read_origin
+from xpusdk.fetcher.install.sync import using
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan, make_plan
 from xpusdk.lockfile.read import decode, find_lockfile, load, parse, read_text
@@ -78,7 +77,9 @@ def open_tree(tree: Path, config: Config) -> tuple[Project, Plan]:
         project = open_project(config, tree)
     lockfile = project.lockfile
     asked = dict.fromkeys(lockfile.features, False) | dict.fromkeys(origin.features, True)
-    plan = _with_overrides(lockfile, select(lockfile, origin.distro, asked), origin.overrides, config)
+    plan = _with_overrides(
+        lockfile, select(lockfile, origin.distro, asked), origin.overrides, config
+    )
     pins = origin_of(plan, origin.lockfile).pins
     if moved := sorted({name for name, _ in pins.items() ^ origin.pins.items()}):
         raise XpusdkError(
@@ -104,7 +105,10 @@ def lockfile_at(name: AnyPath, config: Config) -> Lockfile:
     path, revision = Path(name), os.fspath(name)
     if os.path.exists(path) and not path.is_dir():
         return load(path)
-    folder, failure = Path.cwd(), f"{name} is neither a file nor a git revision that has the lockfile"
+    folder, failure = (
+        Path.cwd(),
+        f"{name} is neither a file nor a git revision that has the lockfile",
+    )
     # No revision starts so, and git before 2.24 has no --end-of-options to say it.
     if revision.startswith("-"):
         raise XpusdkError(failure)

@@ -1,9 +1,9 @@
 """What a caller asks for, and the environment behind it. No other module reads a variable."""
 
 from __future__ import annotations
-import sys
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

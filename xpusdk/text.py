@@ -1,8 +1,8 @@
 """Text from archives, wheels and servers: as its own bytes, and in a form fit to show."""
 
 from __future__ import annotations
-import re
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 

@@ -165,7 +165,9 @@ def _must_be_native(graph: Graph, path: str, binary: Binary) -> bool:
     is_all_there_is = path.endswith(".so") and graph.native.keys() <= graph.vendored
     is_needed = basename(path) in {need.name for need in graph.outside}
     uses_sdk = any(map(graph.is_the_sdks, binary.needed))
-    return binary.target.is_cpu and (is_all_there_is or is_needed or uses_sdk or graph.is_module(path))
+    return binary.target.is_cpu and (
+        is_all_there_is or is_needed or uses_sdk or graph.is_module(path)
+    )
 
 
 def _unfound(graph: Graph, need: Need) -> XpusdkError:

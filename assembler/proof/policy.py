@@ -1,14 +1,13 @@
 """What a manylinux host has. The only module that knows auditwheel, whose API is not stable."""
 
 from __future__ import annotations
-from pathlib import Path
 
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.sdk.libraries import library_stem
-
 
 Version = tuple[int, ...]
 
@@ -35,7 +34,13 @@ def policies(arch: str) -> tuple[Policy, ...]:
         return ()
     _linux, *manylinux = WheelPolicies(libc=Libc.GLIBC, arch=Architecture(arch))
     return tuple(
-        Policy(name=each.name, aliases=each.aliases, symbol_versions=each.symbol_versions, libraries=each.whitelist, forbidden_symbols=each.blacklist)
+        Policy(
+            name=each.name,
+            aliases=each.aliases,
+            symbol_versions=each.symbol_versions,
+            libraries=each.whitelist,
+            forbidden_symbols=each.blacklist,
+        )
         for each in reversed(manylinux)
     )
 

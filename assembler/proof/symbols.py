@@ -21,7 +21,9 @@ from xpusdk.sdk.tree import matches
 from xpusdk.text import abridged, from_raw, raw
 
 _PYTHON_API = re.compile(rb"_?Py[A-Z_]\w*")
-_CXX_RUNTIME = re.compile(rb"_Z(T[A-Z]|GV)?N?K?(S[tsaoidb]|\d+__(gnu|cxx))|_Z(n[wa]|d[la]|TI\w?\w$)|__(cxa|gxx|dynamic_cast|once)|_Unwind_")
+_CXX_RUNTIME = re.compile(
+    rb"_Z(T[A-Z]|GV)?N?K?(S[tsaoidb]|\d+__(gnu|cxx))|_Z(n[wa]|d[la]|TI\w?\w$)|__(cxa|gxx|dynamic_cast|once)|_Unwind_"
+)
 # What these system libraries can supply. Of any other, nothing is known.
 _SUPPLIES = {
     "libstdc++.so": _CXX_RUNTIME,
@@ -30,7 +32,8 @@ _SUPPLIES = {
     "libz.so": re.compile(rb"adler32|crc32|(un)?compress|deflate|inflate|gz|z(lib|Error)|get_crc"),
 }
 _PARTS_OF_GLIBC = {
-    f"lib{name}.so" for name in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "anl", "resolv")
+    f"lib{name}.so"
+    for name in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "anl", "resolv")
 }
 _NAMESPACE = re.compile(rb"_ZNK?(\d+)")
 # A shorter likeness says nothing about where a symbol belongs.
@@ -104,7 +107,9 @@ class SymbolProof:
         for definer, symbols in self._bound[path].items():
             if definer not in load.scope:
                 # One with a version of an outside library is that library's to supply.
-                ours = (each for each in symbols if each.library is None or each.library in load.found)
+                ours = (
+                    each for each in symbols if each.library is None or each.library in load.found
+                )
                 yield from (each for each in ours if not self._definer(each, load.scope))
 
     def _bind(self, root: str, path: str) -> dict[str | None, list[Import]]:
@@ -120,9 +125,13 @@ class SymbolProof:
             if definer is None and release:
                 self.floors.append(Floor(release, f"{path} uses {demangled(symbol.name)} of glibc"))
                 continue
-            is_passed = definer and named in scope and scope.index(str(named)) < scope.index(definer)
+            is_passed = (
+                definer and named in scope and scope.index(str(named)) < scope.index(definer)
+            )
             if is_passed:
-                reason = f"{path} needs {_spelled(symbol)} of {symbol.library}, and {definer} has it"
+                reason = (
+                    f"{path} needs {_spelled(symbol)} of {symbol.library}, and {definer} has it"
+                )
                 self.floors.append(Floor((2, 30), f"{reason}, which glibc before 2.30 refuses"))
             if definer or not matches(from_raw(symbol.name), self._sdk.plan.usage.host_symbols):
                 by_definer.setdefault(definer, []).append(symbol)
@@ -131,11 +140,16 @@ class SymbolProof:
     def _judge(self, root: str, path: str, symbol: Import) -> None:
         graph = self._graph
         outside = graph.loads[root].outside
-        if (path, symbol) in self._problems or any(graph.is_the_sdks(each.name) for each in outside):
+        if (path, symbol) in self._problems or any(
+            graph.is_the_sdks(each.name) for each in outside
+        ):
             # The absent library is the cause, and is reported.
             return
         is_strict, is_program = graph.binds_at_once(root), graph.native[root].is_program
-        is_own_root, matters = root not in graph.vendored, root in graph.vendored or root in graph.users
+        is_own_root, matters = (
+            root not in graph.vendored,
+            root in graph.vendored or root in graph.users,
+        )
 
         def warn(explanation: str) -> None:
             self._warnings.setdefault((path, explanation), {})[symbol] = None
@@ -165,12 +179,11 @@ class SymbolProof:
             return None
         for need in self._graph.loads[root].outside:
             stem = library_stem(basename(need.name))
-            if stem in _SUPPLIES:
-                if _SUPPLIES[stem].match(symbol.name):
-                    return need.name
-            elif not (stem in _PARTS_OF_GLIBC or is_loader(stem) or self._graph.is_fatal(need)):
-                if not self._is_the_sdks(symbol):
-                    return need.name
+            if stem in _PARTS_OF_GLIBC or is_loader(stem) or self._graph.is_fatal(need):
+                continue
+            known = _SUPPLIES.get(stem)
+            if known.match(symbol.name) if known else not self._is_the_sdks(symbol):
+                return need.name
         return None
 
     def _is_the_sdks(self, symbol: Import) -> bool:

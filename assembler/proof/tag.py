@@ -1,7 +1,6 @@
 """The best platform tag that a set of binaries earns, and what sets it."""
 
 from __future__ import annotations
-from xpusdk.errors import UsageError
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from xpusdk.assembler.proof.loading import Graph
 from xpusdk.assembler.proof.policy import Policy, Version, is_loader, policies
 from xpusdk.elf.loader import Need
 from xpusdk.elf.symbols import demangled
-from xpusdk.errors import XpusdkError
+from xpusdk.errors import UsageError, XpusdkError
 
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _PYFPE = (b"PyFPE_jbuf", b"PyFPE_dummy", b"PyFPE_counter")
@@ -46,7 +45,9 @@ def earned_tag(graph: Graph, floors: Sequence[Floor], isa_level: int, *, is_whol
     for policy in policies(arch):
         glibc = _glibc_of(policy.name, arch) or ()
         too_new = (floor.reason for floor in floors if floor.glibc > glibc)
-        if not (obstacle := next(_obstacles(policy, graph, outside, isa_level), next(too_new, None))):
+        if not (
+            obstacle := next(_obstacles(policy, graph, outside, isa_level), next(too_new, None))
+        ):
             return Earned(tag=policy.name, aliases=policy.aliases, reason=reason)
         reason = obstacle
     return Earned(tag=f"linux_{arch}", aliases=(), reason=reason)
@@ -113,9 +114,11 @@ def _obstacles(policy: Policy, graph: Graph, outside: list[Need], isa_level: int
             if allowed is None or number in allowed or need.weak:
                 continue
             if Need(path, need.library) in from_host:
-                users = (item.name for item in binary.symbols.imports if item.version == need.version)
-                symbol = demangled(min(users, default=b""))
-                yield f"{path} uses {f'{symbol}@' if symbol else ''}{need.version} of {need.library}"
+                users = (
+                    item.name for item in binary.symbols.imports if item.version == need.version
+                )
+                used = f"{demangled(min(users, default=b''))}@{need.version}".lstrip("@")
+                yield f"{path} uses {used} of {need.library}"
     for each in outside:
         if each.name not in policy.libraries:
             yield f"{each.path} needs {each.name}, which it does not find in the wheel"
@@ -127,5 +130,7 @@ def _obstacles(policy: Policy, graph: Graph, outside: list[Need], isa_level: int
         listed = (policy.forbidden_symbols.get(name, ()) for name in binary.needed)
         forbidden = {*_PYFPE, *(symbol.encode() for symbols in listed for symbol in symbols)}
         for item in binary.symbols.imports:
-            if not item.weak and (item.name in forbidden or item.name.startswith(b"PyUnicodeUCS2_")):
+            if not item.weak and (
+                item.name in forbidden or item.name.startswith(b"PyUnicodeUCS2_")
+            ):
                 yield f"{path} uses {demangled(item.name)}, which {policy.name} forbids"

@@ -48,14 +48,21 @@ def prove(
         notes=[finding for finding in findings if isinstance(finding, Note)],
         tag=earned_tag(graph, symbols.floors, isa_level, is_whole=is_whole),
         users=graph.users,
-        missing=[*(Missing(need.path, library=need.name) for need in graph.outside), *symbols.missing],
+        missing=[
+            *(Missing(need.path, library=need.name) for need in graph.outside),
+            *symbols.missing,
+        ],
     )
 
 
 def _left_out(graph: Graph) -> Iterator[Note]:
     """The loader knows nothing of these, so without them the first call fails."""
     catalog = graph.catalog
-    shipped = {file.origin.value: path for path, file in graph.files.items() if file.origin and file.role == "library"}
+    shipped = {
+        file.origin.value: path
+        for path, file in graph.files.items()
+        if file.origin and file.role == "library"
+    }
     for library in graph.sdk.libraries.distinct.values():
         if path := shipped.get(library.entry.value):
             named = (catalog.named(name) for name in sorted(catalog.names_inside(library)))

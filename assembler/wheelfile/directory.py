@@ -34,10 +34,14 @@ def read_directory(file: IO[bytes], path: Path) -> Directory:
         with zipfile.ZipFile(file) as archive:
             entries, start, comment = archive.infolist(), archive.start_dir, archive.comment
     except Exception as error:  # zipfile lets through whatever a damaged field leads to.
-        raise XpusdkError("the wheel is not a whole ZIP file", where=path, found=str(error)) from None
+        raise XpusdkError(
+            "the wheel is not a whole ZIP file", where=path, found=str(error)
+        ) from None
     headers = [entry for entry in entries if not entry.filename.endswith("/")]
     if sum(header.file_size for header in headers) > MAX_INFLATED_BYTES:
-        raise XpusdkError(f"the wheel is over the limit of {MAX_INFLATED_BYTES:,} bytes", where=path)
+        raise XpusdkError(
+            f"the wheel is over the limit of {MAX_INFLATED_BYTES:,} bytes", where=path
+        )
     problems, spans, position = list(_unusable(headers)), {}, 0
     size = os.fstat(file.fileno()).st_size
     has_stray_bytes = os.pread(file.fileno(), 4, size - 22 - len(comment)) != b"PK\5\6"
@@ -67,7 +71,9 @@ def _unusable(headers: Sequence[zipfile.ZipInfo]) -> Iterator[str]:
     places = Counter(install_path(header.filename) for header in headers)
     yield from (f"{place} is in the wheel {n} times" for place, n in places.items() if n > 1)
     parents = {place.rpartition("/")[0] for place in places}
-    folders = {parent.rsplit("/", up)[0] for parent in parents for up in range(parent.count("/") + 1)}
+    folders = {
+        parent.rsplit("/", up)[0] for parent in parents for up in range(parent.count("/") + 1)
+    }
     yield from (f"{place} is both a file and a folder" for place in sorted(folders & places.keys()))
 
 

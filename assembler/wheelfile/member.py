@@ -101,7 +101,9 @@ def deflate_bytes(data: bytes) -> Member:
     )
 
 
-def deflate_file(source: str | Path, target: Path, cancelled: threading.Event | None = None) -> Member:
+def deflate_file(
+    source: str | Path, target: Path, cancelled: threading.Event | None = None
+) -> Member:
     digest, crc, window = hashlib.sha256(), 0, b""
     pending: deque[Future[bytes]] = deque()
     count = threads()

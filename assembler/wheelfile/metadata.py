@@ -67,15 +67,21 @@ def installer_objections(wheel: Wheel) -> Iterator[XpusdkError]:
     if canonicalize_name(name := facts.get("Name", "").strip()) != project:
         yield XpusdkError("METADATA names another project", expected=project, found=name or "none")
     stated = facts.get("Version", "").strip()
-    if canonicalize_version(version) not in map(canonicalize_version, (stated, stated.split("+")[0])):
-        yield XpusdkError("METADATA names another version", expected=version, found=stated or "none")
+    if canonicalize_version(version) not in map(
+        canonicalize_version, (stated, stated.split("+")[0])
+    ):
+        yield XpusdkError(
+            "METADATA names another version", expected=version, found=stated or "none"
+        )
     form = _headers(wheel, "WHEEL").get("Wheel-Version", "").strip()
     if not re.fullmatch(r"1\.\d+", form):
         yield XpusdkError("its Wheel-Version is not known", expected="1.0", found=form or "none")
     for member in wheel.members:
         top, *inner = member.split("/")
         if top.endswith(".data") and inner and (len(inner) < 2 or inner[0] not in _DATA_FOLDERS):
-            yield XpusdkError(f"{member} has no place to install", expected=", ".join(_DATA_FOLDERS))
+            yield XpusdkError(
+                f"{member} has no place to install", expected=", ".join(_DATA_FOLDERS)
+            )
 
 
 def declared_tags(wheel: Wheel) -> set[str]:

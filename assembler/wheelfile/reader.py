@@ -120,7 +120,9 @@ class WheelReader:
             binaries=dict(sorted(binaries.items())),
             damaged_binaries=dict(sorted(damaged.items())),
         )
-        return replace(wheel, faults=(*sorted(faults, key=str), *metadata.installer_objections(wheel)))
+        return replace(
+            wheel, faults=(*sorted(faults, key=str), *metadata.installer_objections(wheel))
+        )
 
     def _record(self) -> dict[str, metadata.Row]:
         try:

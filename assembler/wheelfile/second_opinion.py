@@ -1,4 +1,4 @@
-"""Read a wheel with the `wheel` project's reader too, so that a fault of our ZIP code can't hide."""
+"""Read a wheel with the `wheel` project's reader too, so that no fault of our ZIP code hides."""
 
 from __future__ import annotations
 

@@ -79,7 +79,7 @@ def installs_outside_site(path: str) -> bool:
 
 @dataclass(frozen=True)
 class Wheel:
-    """Its members can be read while its file is open, and its binaries while their scratch lasts."""
+    """Readable while its file is open, and while the scratch folder of its binaries lasts."""
 
     path: Path
     name: WheelName

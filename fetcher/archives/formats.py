@@ -1,34 +1,22 @@
 """The archive formats: how each is recognised, and its members in one form."""
 
 from __future__ import annotations
-from xpusdk.files import chunks_of
+
 import io
 import posixpath
-from collections.abc import Generator
-from xpusdk.fetcher.archives.stream import ArchiveStream, ReadAhead, as_archive_fault
-
 import stat
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from xpusdk.fetcher.errors import BadArchiveError, OverLimitError
 from xpusdk.fetcher.archives.limits import MAX_HEADER_BYTES, MAX_MEMBERS, MAX_PADDING_BYTES
-from xpusdk.files import CHUNK
+from xpusdk.fetcher.archives.stream import ArchiveStream, ReadAhead, as_archive_fault
+from xpusdk.fetcher.errors import BadArchiveError, OverLimitError
+from xpusdk.files import CHUNK, chunks_of
 from xpusdk.sdk.tree import Kind, file_kind
 from xpusdk.text import from_raw
-
-import queue
-import threading
-from collections.abc import Iterator
-from typing import Any
-
-from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.errors import BadArchiveError, CancelledError, OverLimitError
-from xpusdk.fetcher.archives.limits import MAX_HEADER_BYTES
-from xpusdk.files import CHUNK
 
 _UTF8_NAME_FLAG = 0x800
 _ZIP_MAGIC = (b"PK\3\4", b"PK\5\6")
@@ -47,7 +35,9 @@ class Member(NamedTuple):
     data: Iterable[bytes | memoryview] = ()
 
 
-def members_of(stream: ArchiveStream, format: str | None, name: str) -> Generator[Member, None, None]:
+def members_of(
+    stream: ArchiveStream, format: str | None, name: str
+) -> Generator[Member, None, None]:
     """`format` is the lockfile's. Without one, the first bytes decide between zip and tar."""
     head = stream.head()
     if format is None and not head.startswith(_ZIP_MAGIC):
@@ -232,7 +222,6 @@ def zip_members(path: Path) -> Iterator[Member]:
                 yield Member(name, file_kind(mode), size=header.file_size, data=data(header))
 
 
-
 def decompressor(head: bytes, stream: Any) -> Any:
     """A file that reads `stream` decompressed, through every member or frame."""
     if head.startswith(b"\x1f\x8b"):
@@ -252,7 +241,3 @@ def decompressor(head: bytes, stream: Any) -> Any:
         frames = zstandard.ZstdDecompressor(max_window_size=1 << 31)
         return frames.stream_reader(stream, read_across_frames=True, closefd=False)
     return stream
-
-
-
-

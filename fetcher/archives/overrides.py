@@ -1,7 +1,6 @@
 """The contents of an `--override`: a local folder or archive, which has no pin."""
 
 from __future__ import annotations
-from xpusdk.lockfile.plan import Archive
 
 import os
 import stat
@@ -10,10 +9,10 @@ from pathlib import Path
 
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.archives.limits import MAX_MEMBERS, MAX_PATH_DEPTH
-from xpusdk.fetcher.archives.unpack import unpack, verified
 from xpusdk.fetcher.archives.stream import whole_file
-from xpusdk.fetcher.archives.unpack import is_apple_double
+from xpusdk.fetcher.archives.unpack import is_apple_double, unpack, verified
 from xpusdk.files import fingerprint_of
+from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.tree import FOLDER, Entry, Tree, file_kind, join
 from xpusdk.text import from_raw
 

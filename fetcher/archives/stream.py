@@ -1,22 +1,20 @@
 """Read an archive while it is still arriving, with hashing and inflating on their own threads."""
 
 from __future__ import annotations
-import queue
-from collections.abc import Iterator
-from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.errors import BadArchiveError, OverLimitError
-from xpusdk.fetcher.archives.limits import MAX_HEADER_BYTES
 
 import hashlib
 import io
 import os
+import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from xpusdk.fetcher.errors import CancelledError
+from xpusdk.errors import XpusdkError
+from xpusdk.fetcher.archives.limits import MAX_HEADER_BYTES
+from xpusdk.fetcher.errors import BadArchiveError, CancelledError, OverLimitError
 from xpusdk.files import CHUNK
 
 # Waits until the bytes before a position are there, and returns it, or the file's end if lower.
@@ -139,7 +137,9 @@ class ReadAhead:
 
 def as_archive_fault(error: BaseException) -> BaseException:
     """Each decompressor has its own exceptions. Ours and the system's pass unchanged."""
-    if isinstance(error, XpusdkError | CancelledError | MemoryError) or getattr(error, "errno", None):
+    if isinstance(error, XpusdkError | CancelledError | MemoryError) or getattr(
+        error, "errno", None
+    ):
         return error
     if isinstance(error, EOFError):
         return BadArchiveError("it is cut short")

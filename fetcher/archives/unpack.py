@@ -1,40 +1,32 @@
 """Turn an archive into a `Tree`, with each file saved under its hash, and verify it."""
 
 from __future__ import annotations
-from xpusdk.fetcher.errors import MismatchError
-from xpusdk.fetcher.archives.formats import members_of
-from xpusdk.lockfile.plan import Archive
-
-import re
-import shutil
-from pathlib import Path
-from typing import NamedTuple
-
-from xpusdk.fetcher.errors import BadArchiveError, SourceError
-from xpusdk.fetcher.archives.stream import ArchiveStream
-from xpusdk.lockfile.model import Pin
-from xpusdk.sdk.tree import Tree
 
 import os
+import re
+import shutil
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from blake3 import blake3
 
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.archives import limits
-from xpusdk.fetcher.archives.formats import decompressor
-from xpusdk.fetcher.errors import BadArchiveError, OverLimitError
-from xpusdk.fetcher.archives.formats import Member, tar_members, zip_members
+from xpusdk.fetcher.archives.formats import (
+    Member,
+    members_of,
+)
 from xpusdk.fetcher.archives.stream import ArchiveStream
+from xpusdk.fetcher.errors import BadArchiveError, MismatchError, OverLimitError, SourceError
+from xpusdk.lockfile.model import Pin
+from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.tree import Entry, Tree
 
 _HTML = re.compile(
     rb"\s*(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|!--|html|head|body|script|meta)", re.I
 )
-
-
 
 
 class Unpacked(NamedTuple):
@@ -120,9 +112,6 @@ def _difference(unpacked: Unpacked, pin: Pin, final_url: str) -> str:
 
 def _html_page(final_url: str) -> str:
     return f"an HTML page (a login or error page?) from {final_url}"
-
-
-
 
 
 def is_apple_double(path: str) -> bool:

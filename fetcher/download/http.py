@@ -1,30 +1,28 @@
 """HTTP requests. The only module that knows httpx."""
 
 from __future__ import annotations
-import re
-import tempfile
-from typing import Any
-from socksio import SOCKSError
-from xpusdk.settings import Network
-from xpusdk.events import Note, Report
 
 import netrc
-import os
+import re
 import ssl
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 import httpx
+from socksio import SOCKSError
 
 from xpusdk import __version__
 from xpusdk.errors import XpusdkError
-from xpusdk.fetcher.errors import TransientError, SourceError
+from xpusdk.events import Note, Report
 from xpusdk.fetcher.download.proxies import proxy_for
 from xpusdk.fetcher.download.sources import printable_url
+from xpusdk.fetcher.errors import SourceError, TransientError
+from xpusdk.settings import Network
 
 _MAX_REDIRECTS = 20
 # OpenSSL's X509_V_ERR codes that only VERIFY_X509_STRICT raises.
@@ -64,10 +62,17 @@ class Http:
         try:
             for _ in range(_MAX_REDIRECTS):
                 login = self._login(url, first)
-                with self._client(url).stream("GET", url, headers=headers, auth=login, extensions={"trace": self._trace}) as response:
+                with self._client(url).stream(
+                    "GET", url, headers=headers, auth=login, extensions={"trace": self._trace}
+                ) as response:
                     if not response.has_redirect_location:
                         body = response.iter_raw()
-                        yield Reply(status=response.status_code, headers=response.headers, url=printable_url(url), body=body)
+                        yield Reply(
+                            status=response.status_code,
+                            headers=response.headers,
+                            url=printable_url(url),
+                            body=body,
+                        )
                         return
                     target = urljoin(url, response.headers["location"])
                 if pinning and url.startswith("https:") and not target.startswith("https:"):

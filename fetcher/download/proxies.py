@@ -1,12 +1,11 @@
 """Which proxy a URL goes through. httpx's own reading fails on IPv6 entries in NO_PROXY."""
 
 from __future__ import annotations
-from collections.abc import Mapping
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from urllib.parse import urlsplit
-from urllib.request import getproxies_environment
 
 
 def proxy_for(url: str, settings: Mapping[str, str]) -> str | None:

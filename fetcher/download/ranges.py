@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from xpusdk.fetcher.errors import CancelledError, ChangedError, TransientError, SourceError
-from xpusdk.fetcher.download.retries import refusal, with_retries
 from xpusdk.fetcher.download.partial import BLOCK, PartialFile
+from xpusdk.fetcher.download.retries import refusal, with_retries
+from xpusdk.fetcher.errors import CancelledError, ChangedError, SourceError, TransientError
 
 if TYPE_CHECKING:
     from xpusdk.fetcher.download.http import Http, Reply

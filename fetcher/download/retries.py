@@ -1,7 +1,6 @@
 """What an HTTP status means for a download, and how often a request is tried again."""
 
 from __future__ import annotations
-from xpusdk.fetcher.errors import ForbiddenError
 
 import email.utils
 import json
@@ -12,7 +11,13 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from xpusdk.fetcher.errors import AbsentError, CancelledError, TransientError, SourceError
+from xpusdk.fetcher.errors import (
+    AbsentError,
+    CancelledError,
+    ForbiddenError,
+    SourceError,
+    TransientError,
+)
 
 if TYPE_CHECKING:
     from xpusdk.fetcher.download.http import Reply

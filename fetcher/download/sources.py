@@ -1,22 +1,25 @@
 """Where an archive is looked for, and in which order."""
 
 from __future__ import annotations
-from typing import TypeVar
-from collections.abc import Callable
-from xpusdk.errors import XpusdkError
-from xpusdk.events import Note, Report
-from xpusdk.settings import Network
-from xpusdk.fetcher.errors import AbsentError, ForbiddenError, MismatchError, OverLimitError, SourceError, TransientError
-from xpusdk.settings import expanded
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
-from xpusdk.errors import UsageError
+from xpusdk.errors import UsageError, XpusdkError
+from xpusdk.events import Note, Report
+from xpusdk.fetcher.errors import (
+    AbsentError,
+    ForbiddenError,
+    MismatchError,
+    OverLimitError,
+    SourceError,
+    TransientError,
+)
 from xpusdk.lockfile.plan import Archive
+from xpusdk.settings import Network, expanded
 
 T = TypeVar("T")
 DIRECT = "direct"
@@ -41,7 +44,9 @@ def printable_url(url: str) -> str:
     """Without the user, the password and the query, where signed links keep their token."""
     # A password may hold a raw `/`. Then what looks like the host has a port that is no number.
     sound_host = re.search(r"//([^/?#]*@)?(\[[^]]*\]|[^:/?#@]*)(:\d*)?([/?#]|$)", url)
-    login = r"(?<=//)[^/?#]*@" if sound_host and sound_host.start() == url.find("//") else "(?<=//).*@"
+    login = (
+        r"(?<=//)[^/?#]*@" if sound_host and sound_host.start() == url.find("//") else "(?<=//).*@"
+    )
     return re.sub(login, "", url, count=1).partition("?")[0]
 
 
@@ -89,7 +94,12 @@ def require_usable(mirrors: Sequence[str]) -> None:
 
 
 def from_first_source(
-    archive: Archive, ask: Callable[[Source], T], network: Network, report: Report, *, by_url_only: bool
+    archive: Archive,
+    ask: Callable[[Source], T],
+    network: Network,
+    report: Report,
+    *,
+    by_url_only: bool,
 ) -> T:
     failures: list[tuple[Source, XpusdkError]] = []
     given_up: set[str] = set()
@@ -116,7 +126,9 @@ def from_first_source(
     raise _unobtainable(network, archive, failures)
 
 
-def _unobtainable(network: Network, archive: Archive, failures: list[tuple[Source, XpusdkError]]) -> XpusdkError:
+def _unobtainable(
+    network: Network, archive: Archive, failures: list[tuple[Source, XpusdkError]]
+) -> XpusdkError:
 
     for source, failure in failures:
         failure.where = str(source)

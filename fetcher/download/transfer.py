@@ -1,27 +1,25 @@
 """Bring one archive in from one source, unpacking it as it arrives."""
 
 from __future__ import annotations
-import gzip
-import zlib
-from xpusdk.files import CHUNK
-from xpusdk.fetcher.archives.stream import whole_file
 
 import errno
+import gzip
 import threading
+import zlib
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from xpusdk.events import Note, Progress, Report
-from xpusdk.fetcher.errors import AbsentError, ChangedError, TransientError, SourceError
 from xpusdk.fetcher.archives.limits import MAX_ARCHIVE_BYTES
+from xpusdk.fetcher.archives.stream import ArchiveStream, whole_file
 from xpusdk.fetcher.archives.unpack import Unpacked, unpack, verified
-from xpusdk.fetcher.download.sources import Source
 from xpusdk.fetcher.download.partial import PartialFile, discard
+from xpusdk.fetcher.download.sources import Source
+from xpusdk.fetcher.errors import AbsentError, ChangedError, SourceError, TransientError
 from xpusdk.fetcher.store.entries import Store
-from xpusdk.fetcher.archives.stream import ArchiveStream
-from xpusdk.files import chunks_of
+from xpusdk.files import CHUNK, chunks_of
 from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.tree import Tree
 
@@ -104,18 +102,24 @@ def _attempt(
             )
             partial_file.fill_in_background(download.run)
         try:
-            unpacked = unpack(ArchiveStream(path, partial_file.arrival), context.store.new_folder(), archive)
+            unpacked = unpack(
+                ArchiveStream(path, partial_file.arrival), context.store.new_folder(), archive
+            )
             partial_file.seal()
         except BaseException:
             if not partial_file.received:
                 discard(path)
             raise
         finally:
-            context.report(Progress(archive.label, partial_file.received, partial_file.total, finished=True))
+            context.report(
+                Progress(archive.label, partial_file.received, partial_file.total, finished=True)
+            )
     if download and download.says_gzip:
         unpacked = _file_itself(context, archive, unpacked, limit)
     pieced = download is not None and download.responses > 1
-    suspect = partial_file.resumed or (pieced and isinstance(unpacked.tree, str) and not unpacked.is_html)
+    suspect = partial_file.resumed or (
+        pieced and isinstance(unpacked.tree, str) and not unpacked.is_html
+    )
     final_url = (download and download.final_url) or str(source)
     return _Attempt(unpacked=unpacked, final_url=final_url, suspect=suspect)
 

@@ -79,6 +79,13 @@ def _pc_word(text: str) -> str:
     return _pc_value(re.sub(r"""([\s\\"'])""", r"\\\1", text))
 
 
+def _short_name(sdk: ResolvedSdk, name: str) -> str:
+    """What follows -l."""
+    found = re.fullmatch(r"lib(.+)\.(so|a)", name)
+    is_first_choice = found and (found[2] == "so" or not sdk.library_path(f"lib{found[1]}.so"))
+    return found[1] if found and is_first_choice else f":{name}"
+
+
 def _pkg_config(sdk: ResolvedSdk) -> str:
     plan = sdk.plan
     folders = [f"${{prefix}}/{_pc_word(folder)}" for folder in plan.library_dirs]
@@ -86,8 +93,10 @@ def _pkg_config(sdk: ResolvedSdk) -> str:
     compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
     # In this order, since pkgconf drops the escapes of a -Wl flag that another one follows.
     link_flags = [f"{flag}{folder}" for folder in folders for flag in ("-Wl,-rpath-link,", "-L")]
-    # One word: CMake reorders separate flags, and cannot look up a library that is given as -l:NAME.
-    names = [f"-l:{_pc_word(name)}" for name in sdk.usage.link]
+    names = [f"-l{_pc_word(_short_name(sdk, name))}" for name in sdk.usage.link]
+    if any(name.startswith("-l:") for name in names):
+        # CMake looks up -lfoo itself and drops -L, but passes -l:NAME on to the linker.
+        link_flags += [flag for folder in folders for flag in (f"-Wl,-L,{folder}", f"-L{folder}")]
     link_flags += [_KEEP_ALL, *names, _END_KEEP_ALL]
     versions = "".join(
         f"{_variable(name)}_version={_pc_value(archive.version)}\n"

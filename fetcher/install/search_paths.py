@@ -1,4 +1,4 @@
-"""The steps that set a library's search path in the SDK tree. Patched files are kept in the store."""
+"""The steps that set a library's search path in the SDK tree. The store keeps the results."""
 
 from __future__ import annotations
 
@@ -42,7 +42,9 @@ def _routes(sdk: ResolvedSdk) -> Iterator[tuple[Library, tuple[str, ...]]]:
     loader = Loader({library.path: library.binary for library in libraries})
     for library in libraries:
         names = (name for name in library.binary.needed if not sdk.is_host_library(name))
-        folders = {dirname(other.path) for name in names if (other := sdk.libraries.needed_as(name))}
+        folders = {
+            dirname(other.path) for name in names if (other := sdk.libraries.needed_as(name))
+        }
         if lacking := sorted(folders.difference(loader.search_folders(library.path))):
             routes = (route(library.path, folder) for folder in lacking)
             yield library, (*routes, *library.binary.search_path)

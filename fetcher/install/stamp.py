@@ -38,7 +38,9 @@ def plan_key(plan: Plan) -> str | None:
     if any(archive.override for archive in plan.archives.values()):
         return None
     facts = (__version__, str(plan.selection), plan.arch, plan.archives, plan.steps)
-    return hashlib.sha256(json.dumps([*facts, plan.usage, plan.library_dirs, plan.self_contained]).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps([*facts, plan.usage, plan.library_dirs, plan.self_contained]).encode()
+    ).hexdigest()
 
 
 class Origin(NamedTuple):

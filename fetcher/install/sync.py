@@ -1,4 +1,4 @@
-"""Make a folder the SDK tree of a plan. With nothing to do, this opens no store and imports little."""
+"""Make a folder the SDK tree of a plan. With nothing to do, this opens no store."""
 
 from __future__ import annotations
 

@@ -1,15 +1,12 @@
 """Bring an SDK tree on disk in line with a resolved SDK, touching only what differs."""
 
 from __future__ import annotations
-import time
-import tempfile
-from xpusdk.events import Note
-from xpusdk.settings import Config
-from xpusdk.fetcher.install.leases import unused
 
 import os
 import shutil
 import stat
+import tempfile
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,11 +14,14 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
+from xpusdk.events import Note
 from xpusdk.fetcher.install import stamp
 from xpusdk.fetcher.install.build_files import build_files
+from xpusdk.fetcher.install.leases import unused
 from xpusdk.files import clone, fingerprint_of, flocked, read_sealed, write_sealed
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import FOLDER, Entry, file_kind
+from xpusdk.settings import Config
 from xpusdk.text import from_raw, raw
 
 _COPYING_THREADS = 4
@@ -124,7 +124,10 @@ def _own_entries(sdk: ResolvedSdk, staging: Path) -> dict[str, Entry]:
 
 
 def _compare(
-    out: Path, wanted: Mapping[str, Entry], present: Mapping[str, os.stat_result], old: stamp.Stamp | None
+    out: Path,
+    wanted: Mapping[str, Entry],
+    present: Mapping[str, os.stat_result],
+    old: stamp.Stamp | None,
 ) -> Changes:
     right, removed, tampered = set(), [], []
     for path, status in present.items():
@@ -132,7 +135,9 @@ def _compare(
         kind, value, look = old.entries.get(path, [None] * 3) if old else [None] * 3
         untouched = look == stamp.look_of(status)
         if entry and (
-            (kind, value) == entry.content if untouched else _holds(_on_disk(out, path), status, entry)
+            (kind, value) == entry.content
+            if untouched
+            else _holds(_on_disk(out, path), status, entry)
         ):
             right.add(path)
             continue

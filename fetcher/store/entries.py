@@ -63,7 +63,9 @@ class Store:
 
     def tree_hash(self, key: str, tree: Tree) -> str:
         """It takes a pass over every file, so it is kept."""
-        if known := next(filter(None, (read_sealed(r / TREES / key / "t1") for r in self._roots)), ""):
+        if known := next(
+            filter(None, (read_sealed(r / TREES / key / "t1") for r in self._roots)), ""
+        ):
             return str(known)
         value, note = tree.content_hash(), self._home / TREES / key / "t1"
         with suppress(OSError):

@@ -38,7 +38,9 @@ def items(root: Path) -> list[Item]:
 
     def named(folder: str, pattern: str) -> list[Path]:
         paths = sorted((root / folder).glob("*"))
-        return [path for path in paths if re.fullmatch(pattern, path.name) and not path.is_symlink()]
+        return [
+            path for path in paths if re.fullmatch(pattern, path.name) and not path.is_symlink()
+        ]
 
     partials = named(entries.PARTIAL, rf"{_HASH}(\.ledger)?")
     found = {

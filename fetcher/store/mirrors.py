@@ -1,12 +1,12 @@
 """Write archives into a folder that any static server can offer as a mirror."""
 
 from __future__ import annotations
-from xpusdk.errors import explained_os_errors
 
 import os
 from collections.abc import Callable
 from pathlib import Path
 
+from xpusdk.errors import explained_os_errors
 from xpusdk.fetcher.download.sources import path_in_mirror
 from xpusdk.files import clone, replacing, sha256_of
 

@@ -15,7 +15,7 @@ arguments = parser.parse_args()
 
 archives = build_mirror(arguments.folder, arguments.preset, arguments.distro)
 if arguments.next_xhpc:
-    archives |= build_mirror(
+    archives += build_mirror(
         arguments.folder,
         arguments.preset,
         arguments.distro,

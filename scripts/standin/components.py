@@ -23,11 +23,14 @@ def _chain(folder: str, soname: str, real_name: str, library: bytes) -> Files:
 class Components:
     """One method for each component. `label` goes into the code of its libraries."""
 
-    def __init__(self, label: str, arch: str, is_xre5: bool, build: Build) -> None:
+    def __init__(
+        self, label: str, arch: str, is_xre5: bool, build: Build, has_jit: bool = False
+    ) -> None:
         self._label = label
         self._arch = arch
         self._is_xre5 = is_xre5
         self._build = build
+        self._has_jit = has_jit
         self._runtime_soname = "libxpurt.so.2" if is_xre5 else "libxpurt.so.1"
 
     def _library(self, name: str, source: str, soname: str | None = None, **options) -> bytes:
@@ -77,6 +80,7 @@ class Components:
         )
         return {
             **files,
+            "include/xpu/half.hpp": header(""),
             "include/cuda_runtime.h": header("int cudaDeviceSynchronize(void);"),
             **_chain("so", "libxpurt.so.2", "libxpurt.so.2.0.21.kunlun", self._runtime()),
             **_chain("so", "libcudart.so.12", "libcudart.so.12.9.1.kunlun", cudart),
@@ -113,7 +117,74 @@ class Components:
             files["xpudnn/so/libxpu_dnn.so"] = self._library(
                 "xpu_dnn", "int xpudnn_conv(int x) { return x; }", flags=_ORIGIN
             )
-        return files
+        return files | (self._jit() if self._has_jit else {})
+
+    def _jit(self) -> Files:
+        llvm = self._library(
+            "LLVM_15",
+            "int llvm_version(void) { return 15; }",
+            "libLLVM-15.so",
+            version_script="LLVM_15 { global: *; };",
+        )
+        needs = {"libLLVM-15.so": llvm}
+        calls_llvm = "int llvm_version(void); int {}(void) {{ return llvm_version(); }}".format
+        clang = self._library(
+            "clang_cpp",
+            calls_llvm("clang_version"),
+            "libclang-cpp.so.15",
+            needs=needs,
+            flags=_ORIGIN,
+        )
+        jit = self._library(
+            "xpujitc",
+            calls_llvm("jit_version"),
+            needs={**needs, "libclang-cpp.so.15": clang},
+            flags=_ORIGIN,
+        )
+        omp = self._library("omp", sources.OPENMP, version_script="VERSION { global: *; };")
+        needs = {
+            "libomp.so": omp,
+            "libxpujitc.so": jit,
+            **self._stub("libbkcl.so"),
+            **self._stub("libxpurt.so"),
+        }
+        source = sources.xblas(self._build) + "int jit_version(), omp_get_max_threads();\n"
+        source += "int xblas_jit(void) { return jit_version() * omp_get_max_threads(); }\n"
+        return {
+            "xblas/so/libxpu_blas.so": self._library(
+                "xpu_blas", source, needs=needs, flags=_ORIGIN
+            ),
+            "xblas/dependency_so/libxpujitc.so": jit,
+            "xblas/dependency_so/libLLVM-15.so": llvm,
+            "xblas/dependency_so/libclang-cpp.so.15": clang,
+            "xpudnn/so/libomp.so": omp,
+        }
+
+    def cupti(self) -> Files:
+        library = self._library("cupti", "int cuptiFinalize(void) { return 0; }", "libcupti.so.11")
+        return {
+            "include/cupti/cupti.h": header("int cuptiFinalize(void);"),
+            **_chain("lib", "libcupti.so.11", "libcupti.so.11.8", library),
+        }
+
+    def xputx(self) -> Files:
+        library = self._library(
+            "xpuToolsExt", "int nvtxRangePop(void) { return 0; }", "libxpuToolsExt.so.1"
+        )
+        return _chain("so", "libxpuToolsExt.so.1", "libxpuToolsExt.so.1.0", library)
+
+    def nvtx3(self) -> Files:
+        return {"nvToolsExt.h": header("int nvtxRangePop(void);")}
+
+    def fft(self) -> Files:
+        source = "int xpuml_init(void); int cufftGetVersion(void) { return 10 + xpuml_init(); }"
+        library = self._library(
+            "cufft", source, "libcufft.so.10", needs=self._stub("libxpuml.so.1")
+        )
+        return {
+            "include/cufft.h": header("int cufftGetVersion(void);"),
+            **_chain("lib64", "libcufft.so.10", "libcufft.so.10.7.2.91", library),
+        }
 
     def xccl(self) -> Files:
         needs = self._stub(self._runtime_soname)

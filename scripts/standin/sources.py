@@ -28,6 +28,7 @@ __attribute__((constructor)) static void start(void) {{ fputs("{LOADED_LINE}\\n"
 int xpu_wait(void) {{ return 0; }}
 int xpu_device_count(void) {{ return 8; }}
 """
+OPENMP = "int omp_get_max_threads(void) { return 2; }"
 FLASH_ATTENTION = "int xpu_add(int, int); int xfa_attention(int x) { return xpu_add(x, 1000); }"
 
 

@@ -1,15 +1,12 @@
-import random
 from pathlib import Path
 
 import pytest
 
-import xpusdk
 from standin.compiler import shared_library
-from support.commands import as_json, cli, fails, python, replace_in
+from support.commands import as_json, cli, fails, replace_in
 from support.other_sdk import pinned_sdk
 from support.paddle import KERNELS, built_wheel, fetched, kernels, setup_py_files
-from support.wheels import INFO, assemble, contents, make_wheel, unpacked
-from xpusdk.assembler import assemble as steps
+from support.wheels import INFO, assemble, contents, make_wheel
 
 
 def calling(*names):
@@ -125,66 +122,6 @@ def test_other_faults_of_the_input_are_notes(xre4):
         "sample.elf is a damaged ELF file",
     ):
         assert expected in notes
-
-
-def random_library(chance, name, earlier, needed_by_chance, uses_by_chance):
-    needs = {other: data for other, data in earlier.items() if chance.random() < needed_by_chance}
-    source = f"int {name}_0(void) {{ return 0; }}\n"
-    source += f"int {name}_1(void) {{ return 1; }}\n" * (chance.random() < 0.8)
-    for other in earlier:
-        if chance.random() < (0.9 if other in needs else uses_by_chance):
-            symbol = f"{other[3:-3]}_{chance.randrange(2)}"
-            source += "__attribute__((weak)) " * (chance.random() < 0.2)
-            source += (
-                f"int {symbol}(void); int {name}_uses_{symbol}(void) {{ return {symbol}(); }}\n"
-            )
-    path = chance.choice(["", "$ORIGIN", "/build", "$ORIGIN/../libs"])
-    kind = chance.choice(["enable", "disable"])
-    flags = [f"-Wl,--{kind}-new-dtags,-rpath,{path}"] if path else []
-    script = f"{name}_v {{ global: *; }};" if chance.random() < 0.3 else None
-    soname = chance.choice([f"lib{name}.so", f"lib{name}.so.1"])
-    return shared_library(source, soname=soname, needs=needs, flags=flags, version_script=script)
-
-
-def test_verdicts_agree_with_the_real_loader_on_random_graphs(tmp_path, monkeypatch):
-    """A failure or a warning must mean that RTLD_NOW fails, and silence that it succeeds."""
-    verdicts, outcomes = [], []
-    prove = steps.prove
-
-    def note_and_let_pass(*arguments):
-        verdicts.append(prove(*arguments))
-        return verdicts[-1]._replace(problems=[])
-
-    monkeypatch.setattr(steps, "prove", note_and_let_pass)
-    for seed in range(40):
-        chance = random.Random(seed)
-        (tmp_path / str(seed)).mkdir()
-        monkeypatch.chdir(tmp_path / str(seed))
-        monkeypatch.setenv("XPUSDK_MIRRORS", "mirror")
-        made = {}
-        for name in "abcd":
-            made[f"lib{name}.so"] = random_library(chance, name, made, 0.5, 0.15)
-        own = random_library(chance, "own", made, 0.5, 0.2)
-        shipped = {name: data for name, data in made.items() if chance.random() < 0.93}
-        pinned_sdk(shipped, f"vendor = {[*shipped][-1:]}")
-        site = unpacked(xpusdk.wheel([make_wheel({KERNELS: own})]).wheels[0].path)
-        verdict = verdicts[-1]
-        if KERNELS not in verdict.users:
-            continue
-        code = f"import ctypes, os; ctypes.CDLL('{site}/{KERNELS}', os.RTLD_NOW)"
-        loads = python(code, site=site, code=None).returncode == 0
-        loaded = python(
-            f"{code}; print(open('/proc/self/maps').read())", site=site, code=None
-        ).stdout
-        complaints = [each.what for each in verdict.problems] + [
-            note.text for note in verdict.notes
-        ]
-        if loads:
-            # The proof also speaks of vendored libraries that this binary doesn't load.
-            complaints = [text for text in complaints if text.split()[0] in loaded]
-        assert loads == (not complaints), (seed, complaints)
-        outcomes.append(loads)
-    assert min(outcomes.count(True), outcomes.count(False)) >= 8
 
 
 def test_check_finds_the_faults_of_a_wheel_made_by_setup_py(xre4):

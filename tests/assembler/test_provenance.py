@@ -116,7 +116,7 @@ def test_the_sbom_is_valid_and_true(xre4):
 
 @pytest.mark.parametrize("form", ["folder", "archive"])
 def test_an_override_is_loud_recorded_and_fails_the_check(xre4, form):
-    (archive,) = build_mirror(Path("mine"), distros=["ubuntu"], only={"xdnn": "dev"}).values()
+    (archive,) = build_mirror(Path("mine"), distros=["ubuntu"], only={"xdnn": "dev"})
     run("tar", "xf", archive)
     override = f"xdnn={archive if form == 'archive' else 'xdnn-ubuntu_x86_64'}"
     flags = ("--without", "xhpc", "--override", override)

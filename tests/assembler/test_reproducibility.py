@@ -44,7 +44,7 @@ def test_folder_time_umask_cores_locale_and_store_do_not_matter(padded):
 @pytest.mark.parametrize("cpu", ["Nehalem", "Haswell"])
 def test_the_cpu_does_not_matter(padded, cpu):
     need("qemu-x86_64")
-    code = "from xpusdk.assembler.deflate import *; deflate_file('code', Path('packed'))"
+    code = "from xpusdk.assembler.wheelfile.member import *; deflate_file('code', Path('packed'))"
     run(sys.executable, "-c", code)
     native = Path("packed").read_bytes()
     run("qemu-x86_64", "-cpu", cpu, sys.executable, "-c", code)
@@ -74,7 +74,7 @@ def test_assembling_our_own_output_changes_nothing(request, sdk, holds_copies):
 @pytest.mark.parametrize("part", ["libraries", "trees"])
 def test_damage_in_the_store_never_reaches_a_wheel(padded, monkeypatch, part):
     """Not even damage that leaves size and times as they were, as a failing disk does."""
-    monkeypatch.setattr(manifest, "signature", lambda status: [status.st_size])
+    monkeypatch.setattr(manifests, "signature", lambda status: [status.st_size])
     wheel = built_wheel()
     expected = xpusdk.wheel([wheel]).wheels[0].path.read_bytes()
     large = [f for f in Path("store/derived/v1", part).rglob("*") if f.stat().st_size > 500_000]
@@ -94,7 +94,7 @@ def test_several_wheels_share_the_work_and_appear_together(padded):
     wheels = [make_wheel({KERNELS: binary}, f"cp3{n}-cp3{n}-linux_x86_64") for n in (10, 11, 12)]
     broken = make_wheel({KERNELS: kernels(fetched(), "int f(void); int g(void) { return f(); }")})
     assert "would not load" in fails("wheel", *wheels, broken)
-    assert not any(Path("wheelhouse").iterdir())
+    assert not Path("wheelhouse").exists()
     results = as_json("wheel", *wheels)["wheels"]
     assert len(list(Path("store/derived/v1/libraries").glob("*.json"))) == 2
     assert Path(results[2]["path"]).read_bytes() == assemble(wheels[2], out="alone").read_bytes()

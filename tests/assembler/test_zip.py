@@ -19,9 +19,15 @@ from support.wheels import (
     wheel_contents,
     write_wheel,
 )
-from xpusdk.assembler.deflate import deflate_bytes, deflate_file
-from xpusdk.assembler.member import STORED, Member, Span, inflated
-from xpusdk.assembler.zip_writer import write_zip
+from xpusdk.assembler.wheelfile.member import (
+    STORED,
+    Member,
+    Span,
+    deflate_bytes,
+    deflate_file,
+    inflated,
+)
+from xpusdk.assembler.wheelfile.writer import write_zip
 
 RECORD = f"{INFO}/RECORD"
 FILES = {"paddle/a,b.txt": b"comma", 'paddle/"库".txt': noise(300_000), "paddle/empty": b""}

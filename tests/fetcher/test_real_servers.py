@@ -1,6 +1,5 @@
 """TLS, ranges and proxies against nginx, tinyproxy and microsocks, all on loopback."""
 
-from xpusdk.settings import Config
 import shutil
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from support.commands import as_json, cli, fails, need
 from support.paddle import built_wheel
 from support.wheels import assemble
 from xpusdk.fetcher.download.proxies import proxy_for
+from xpusdk.settings import Config
 
 LARGE = sdk_archive(noise(10 << 20))
 

@@ -1,9 +1,10 @@
 import pytest
 
 from support.commands import as_json, cli, fails
-from xpusdk.lockfile.plan import make_plan, select
+from xpusdk.lockfile.plan import make_plan
 from xpusdk.lockfile.presets import preset_bytes
 from xpusdk.lockfile.read import parse
+from xpusdk.lockfile.selection import select
 
 
 def plan(preset, distro=None, **switches):

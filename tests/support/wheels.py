@@ -11,6 +11,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import xpusdk
 from support.commands import cli, run
 
 INFO = "paddle-1.0.dist-info"
@@ -51,8 +52,11 @@ def make_wheel(files=None, tag="py3-none-linux_x86_64", folder="dist"):
 
 
 def assemble(wheel, *flags, out="wheelhouse", **options):
+    """Whatever `wheel` writes must pass `check`."""
     cli("wheel", wheel, "-w", out, *flags, **options)
     (result,) = Path(out).iterdir()
+    checked = xpusdk.check([result])
+    assert checked.error is None, checked.error
     return result
 
 

@@ -20,6 +20,7 @@ __all__ = [
     "get_requires_for_build_editable",
     "get_requires_for_build_sdist",
     "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_wheel",
 ]
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,8 +60,18 @@ def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> l
 
 
 @_hook
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: ConfigSettings = None
+) -> str:
+    with (build := Build(config_settings)).inner() as inner:
+        return inner.prepare_metadata_for_build_wheel(metadata_directory, build.passed_on)
+
+
+@_hook
 def build_wheel(
-    wheel_directory: str, config_settings: ConfigSettings = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: ConfigSettings = None,
+    metadata_directory: str | None = None,
 ) -> str:
     from xpusdk.operations.wheel import wheel
 
@@ -97,7 +108,9 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
 
 @_hook
 def build_editable(
-    wheel_directory: str, config_settings: ConfigSettings = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: ConfigSettings = None,
+    metadata_directory: str | None = None,
 ) -> str:
     from xpusdk.backend.editable import add_version_module
 

@@ -36,7 +36,9 @@ class Build:
             if (name := key.removeprefix("xpusdk.")) in _KEYS:
                 self.options[name] += listed(*([value] if isinstance(value, str) else value))
             elif name != key:
-                raise XpusdkError(f"{key} is not a known setting", hint=likely_spelling(name, _KEYS))
+                raise XpusdkError(
+                    f"{key} is not a known setting", hint=likely_spelling(name, _KEYS)
+                )
             else:
                 self.passed_on[key] = value
         settings = Settings(
@@ -63,12 +65,20 @@ class Build:
         with (
             nullcontext(self.config.environ)
             if self.is_assembled_later
-            else building(self.project, self.plan._replace(self_contained=editable), tree, self.config)
+            else building(
+                self.project, self.plan._replace(self_contained=editable), tree, self.config
+            )
         ) as variables:
             variables = variables | (_lasting_flags(tree, self.plan, variables) if editable else {})
 
-            def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-                if code := subprocess.call(cmd, cwd=cwd, env={**variables, **(extra_environ or {})}):
+            def run(
+                cmd: Sequence[str],
+                cwd: str | None = None,
+                extra_environ: Mapping[str, str] | None = None,
+            ) -> None:
+                if code := subprocess.call(
+                    cmd, cwd=cwd, env={**variables, **(extra_environ or {})}
+                ):
                     raise XpusdkError(f"{name} failed with exit code {code}; its message is above")
 
             try:
@@ -85,9 +95,14 @@ def _inner_backend() -> tuple[str, Sequence[str]]:
     document = tomli.loads(Path("pyproject.toml").read_text("utf-8-sig"))
     table = Table(document, "", problems).table("tool").table("xpusdk")
     table.allow("backend", "backend-path")
-    name = table.text("backend", lambda value: "another backend" if value == "xpusdk.backend" else None)
+    name = table.text(
+        "backend", lambda value: "another backend" if value == "xpusdk.backend" else None
+    )
     for problem in problems:
-        problem.hint = problem.hint or 'under [tool.xpusdk], write backend = "setuptools.build_meta" or another'
+        problem.hint = (
+            problem.hint
+            or 'under [tool.xpusdk], write backend = "setuptools.build_meta" or another'
+        )
     raise_together("pyproject.toml is not valid", problems)
     return name, table.texts("backend-path")
 
@@ -99,4 +114,7 @@ def _lasting_flags(tree: Path, plan: Plan, variables: Mapping[str, str]) -> dict
         "CPPFLAGS": [f"-I{tree / folder}" for folder in plan.usage.include_dirs],
         "LDFLAGS": [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")],
     }
-    return {name: f"{shlex.join(words)} {variables.get(name, '')}".strip() for name, words in flags.items()}
+    return {
+        name: f"{shlex.join(words)} {variables.get(name, '')}".strip()
+        for name, words in flags.items()
+    }

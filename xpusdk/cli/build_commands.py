@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,10 +13,21 @@ from typer import Argument, Option, Typer
 
 import xpusdk
 from xpusdk.cli.console import console, short
-from xpusdk.cli.options import Distro, Json, Lockfile, Mirrors, Offline, Overrides, Quiet, Texts, Verbose, With, Without, assignments, settings_of
-from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_summaries
+from xpusdk.cli.options import (
+    Distro,
+    Json,
+    Lockfile,
+    Mirrors,
+    Offline,
+    Overrides,
+    Quiet,
+    Texts,
+    Verbose,
+    With,
+    Without,
+    settings_of,
+)
 from xpusdk.lockfile.selection import Selection
-from xpusdk.settings import Config
 from xpusdk.text import byte_size
 
 if TYPE_CHECKING:
@@ -26,35 +37,88 @@ if TYPE_CHECKING:
     from xpusdk.operations.wheel import WheelResult
 
 app = Typer()
-Out = Annotated[Path | None, Option("--out", metavar="DIR", readable=False, help="Default: xpu/ beside the lockfile.")]
-Tree = Annotated[Path | None, Option("--tree", metavar="DIR", readable=False, help="Take the selection from this SDK tree.")]
-AllowIsa = Annotated[str | None, Option("--allow-isa", metavar="LEVEL", help="Accept code for x86-64-v2, v3 or v4.")]
+Out = Annotated[
+    Path | None,
+    Option("--out", metavar="DIR", readable=False, help="Default: xpu/ beside the lockfile."),
+]
+Tree = Annotated[
+    Path | None,
+    Option("--tree", metavar="DIR", readable=False, help="Take the selection from this SDK tree."),
+]
+AllowIsa = Annotated[
+    str | None, Option("--allow-isa", metavar="LEVEL", help="Accept code for x86-64-v2, v3 or v4.")
+]
 
 
 @app.command(epilog="Example: xpusdk fetch --distro bdcentos --with bkcl")
 def fetch(
     out: Out = None,
     from_wheel: Annotated[
-        str | None, Option("--from-wheel", metavar="WHEEL", help="Use the recipe of a wheel or installed package.")
-    ] = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, overrides: Overrides = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+        str | None,
+        Option(
+            "--from-wheel", metavar="WHEEL", help="Use the recipe of a wheel or installed package."
+        ),
+    ] = None,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    overrides: Overrides = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Build the SDK tree.
 
     It holds include/, lib/, and files for CMake and pkg-config.
     """
     console.start(as_json, quiet, verbose)
-    settings = settings_of(lockfile, distro=distro, on=on, off=off, overrides=overrides, mirrors=mirrors, offline=offline)
+    settings = settings_of(
+        lockfile,
+        distro=distro,
+        on=on,
+        off=off,
+        overrides=overrides,
+        mirrors=mirrors,
+        offline=offline,
+    )
     result = xpusdk.fetch(settings, out=out, from_wheel=from_wheel)
     console.finish(result, lambda: _fetch_lines(result))
 
 
-@app.command(epilog="Example: xpusdk run -- cmake -B build", context_settings={"allow_interspersed_args": False})
-def run(command: Annotated[list[str], Argument(metavar="-- COMMAND...")], out: Out = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, overrides: Overrides = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+@app.command(
+    epilog="Example: xpusdk run -- cmake -B build",
+    context_settings={"allow_interspersed_args": False},
+)
+def run(
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
+    out: Out = None,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    overrides: Overrides = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """Run a command with the SDK tree on its search paths."""
     from xpusdk.operations.run import running
 
     console.start(as_json, quiet, verbose)
-    settings = settings_of(lockfile, distro=distro, on=on, off=off, overrides=overrides, mirrors=mirrors, offline=offline)
+    settings = settings_of(
+        lockfile,
+        distro=distro,
+        on=on,
+        off=off,
+        overrides=overrides,
+        mirrors=mirrors,
+        offline=offline,
+    )
     with running(settings, out) as environment:
         console.close()
         if as_json:
@@ -76,20 +140,51 @@ def run(command: Annotated[list[str], Argument(metavar="-- COMMAND...")], out: O
 @app.command(epilog="Example: xpusdk wheel dist/*.whl --plat manylinux_2_28_x86_64")
 def wheel(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", readable=False)],
-    wheel_dir: Annotated[Path, Option("-w", "--wheel-dir", metavar="DIR", readable=False)] = Path("wheelhouse"),
-    link: Annotated[Texts, Option("--link", metavar="MEMBER", help="Link this binary to the SDK.")] = None,
-    plat: Annotated[str | None, Option("--plat", metavar="TAG", help="Use this platform tag, if it is earned.")] = None,
-    split: Annotated[str | None, Option("--split", metavar="NAME", help="Give the SDK a wheel of its own.")] = None,
-    replace_sdk: Annotated[bool, Option("--replace-sdk", help="Accept an input built with another SDK.")] = False,
-    no_build_isolation: Annotated[bool, Option("--no-build-isolation", help="Build with the packages installed here.")] = False,
-    allow_isa: AllowIsa = None, tree: Tree = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, overrides: Overrides = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+    wheel_dir: Annotated[Path, Option("-w", "--wheel-dir", metavar="DIR", readable=False)] = Path(
+        "wheelhouse"
+    ),
+    link: Annotated[
+        Texts, Option("--link", metavar="MEMBER", help="Link this binary to the SDK.")
+    ] = None,
+    plat: Annotated[
+        str | None, Option("--plat", metavar="TAG", help="Use this platform tag, if it is earned.")
+    ] = None,
+    split: Annotated[
+        str | None, Option("--split", metavar="NAME", help="Give the SDK a wheel of its own.")
+    ] = None,
+    replace_sdk: Annotated[
+        bool, Option("--replace-sdk", help="Accept an input built with another SDK.")
+    ] = False,
+    no_build_isolation: Annotated[
+        bool, Option("--no-build-isolation", help="Build with the packages installed here.")
+    ] = False,
+    allow_isa: AllowIsa = None,
+    tree: Tree = None,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    overrides: Overrides = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Put the SDK into wheels, and prove that they will load.
 
     Each INPUT is a built wheel, or a project folder that is built first.
     """
     console.start(as_json, quiet, verbose)
-    settings = settings_of(lockfile, distro=distro, on=on, off=off, overrides=overrides, mirrors=mirrors, offline=offline)
+    settings = settings_of(
+        lockfile,
+        distro=distro,
+        on=on,
+        off=off,
+        overrides=overrides,
+        mirrors=mirrors,
+        offline=offline,
+    )
     result = xpusdk.wheel(
         inputs,
         settings,
@@ -106,16 +201,39 @@ def wheel(
 
 
 @app.command(epilog="Example: xpusdk check wheelhouse/*.whl")
-def check(wheels: Annotated[list[Path], Argument(metavar="WHEEL...", readable=False)], allow_isa: AllowIsa = None, tree: Tree = None, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def check(
+    wheels: Annotated[list[Path], Argument(metavar="WHEEL...", readable=False)],
+    allow_isa: AllowIsa = None,
+    tree: Tree = None,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """Prove that wheels are whole, load, and hold the pinned SDK."""
     console.start(as_json, quiet, verbose)
-    settings = settings_of(lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline)
+    settings = settings_of(
+        lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
+    )
     result = xpusdk.check(wheels, settings, tree=tree, allow_isa=allow_isa)
     console.finish(result, lambda: _check_lines(result))
 
 
 @app.command(epilog="Example: xpusdk cmake-options --distro kylin")
-def cmake_options(lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def cmake_options(
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """Print the lockfile's CMake options and versions, as CMake code."""
     from xpusdk.operations.cmake_options import cmake_options
 
@@ -178,5 +296,6 @@ def _cmake_lines(result: CMakeOptionsResult) -> Iterator[str]:
         yield f'set(XPUSDK_{name} "{pairs}")'
     yield f'set(XPUSDK_ALL_FEATURES "{";".join(result.features)}")'
     yield f'set(XPUSDK_ALL_COMPONENTS "{";".join(result.versions)}")'
+    yield f'set(XPUSDK_USED_COMPONENTS "{";".join(result.components)}")'
     for component, version in result.versions.items():
         yield f'set(XPUSDK_LOCKED_{component} "{cmake_text(version)}")'

@@ -28,10 +28,15 @@ def answer_completion(command: Any) -> bool:
     shell, _, action = instruction.partition("_")
     if action != "complete":
         return False
-    line, position = shlex.split(words.get("COMP_WORDS", "").replace("'", "").replace('"', "")), words.get("COMP_CWORD", "")
+    line, position = (
+        shlex.split(words.get("COMP_WORDS", "").replace("'", "").replace('"', "")),
+        words.get("COMP_CWORD", ""),
+    )
     # fish gives the word itself, and the others its index.
     index = int(position) if shell != "fish" else len(line) - bool(position)
-    found = BashComplete(command, {}, "xpusdk", _VARIABLE).get_completions(line[1:index], "".join(line[index : index + 1]))
+    found = BashComplete(command, {}, "xpusdk", _VARIABLE).get_completions(
+        line[1:index], "".join(line[index : index + 1])
+    )
     form = "plain\n{}\n_\n" if shell == "zsh" else "plain,{}\n"
     console.print("".join(form.format(item.value) for item in found))
     return True

@@ -51,7 +51,9 @@ class Console:
         elif self.verbose:
             self.say([event.text])
 
-    def finish(self, result: object, lines: Callable[[], Iterable[str]], *, data: bool = False) -> None:
+    def finish(
+        self, result: object, lines: Callable[[], Iterable[str]], *, data: bool = False
+    ) -> None:
         """Print a result, and exit with 1 if it holds an error. `-q` hides all but `data`."""
         self.close()
         error: XpusdkError | None = getattr(result, "error", None)

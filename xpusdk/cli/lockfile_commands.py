@@ -1,12 +1,8 @@
 """init, add, lock, bump and diff."""
 
 from __future__ import annotations
-from xpusdk.lockfile.presets import preset_names
 
-import os
-import signal
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,22 +10,34 @@ from typer import Argument, Option, Typer
 
 import xpusdk
 from xpusdk.cli.console import console, short
-from xpusdk.cli.options import Distro, Json, Lockfile, Mirrors, Offline, Overrides, Quiet, Texts, Verbose, With, Without, assignments, settings_of
-from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_summaries
-from xpusdk.lockfile.selection import Selection
-from xpusdk.settings import Config
+from xpusdk.cli.options import (
+    Distro,
+    Json,
+    Lockfile,
+    Mirrors,
+    Offline,
+    Quiet,
+    Texts,
+    Verbose,
+    With,
+    Without,
+    assignments,
+    settings_of,
+)
+from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_names, preset_summaries
 from xpusdk.text import byte_size
 
 if TYPE_CHECKING:
     from xpusdk.fetcher.pinning import Pinned
     from xpusdk.operations.add import AddResult
-    from xpusdk.operations.init import InitResult
     from xpusdk.operations.lock import LockCheckResult, LockResult
     from xpusdk.review.findings import Review
 
 app = Typer()
 Markdown = Annotated[bool, Option("--markdown", help="Print Markdown for a GitHub comment.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Show the outcome, and leave the lockfile alone.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the outcome, and leave the lockfile alone.")
+]
 
 
 def _preset_lines() -> list[str]:
@@ -37,10 +45,20 @@ def _preset_lines() -> list[str]:
 
 
 @app.command(
-    help="\n".join(["Write an unpinned sdk.lock.toml here.", "", "\b", "The presets:", *_preset_lines()]),
+    help="\n".join(
+        ["Write an unpinned sdk.lock.toml here.", "", "\b", "The presets:", *_preset_lines()]
+    ),
     epilog="Example: xpusdk init --preset paddle-2026.01",
 )
-def init(preset: Annotated[str, Option("--preset", metavar="NAME", autocompletion=preset_names)] = DEFAULT_PRESET, lockfile: Lockfile = None, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def init(
+    preset: Annotated[
+        str, Option("--preset", metavar="NAME", autocompletion=preset_names)
+    ] = DEFAULT_PRESET,
+    lockfile: Lockfile = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     console.start(as_json, quiet, verbose)
     result = xpusdk.init(settings_of(lockfile), preset=preset)
     wrote = f"wrote {short(result.lockfile)} from {preset}; `xpusdk lock` pins it. The presets:"
@@ -51,9 +69,20 @@ def init(preset: Annotated[str, Option("--preset", metavar="NAME", autocompletio
 def add(
     name: str,
     url: str,
-    version: Annotated[str | None, Option("--version", metavar="TEXT", help="Default: as in the URL.")] = None,
-    format: Annotated[str | None, Option("--format", metavar="NAME", help="deb, conda or file.")] = None,
-    dry_run: DryRun = False, lockfile: Lockfile = None, distro: Distro = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+    version: Annotated[
+        str | None, Option("--version", metavar="TEXT", help="Default: as in the URL.")
+    ] = None,
+    format: Annotated[
+        str | None, Option("--format", metavar="NAME", help="deb, conda or file.")
+    ] = None,
+    dry_run: DryRun = False,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Pin an archive, and draft its steps and uses.
 
@@ -68,11 +97,24 @@ def add(
 @app.command(epilog="Example: xpusdk lock --distro ubuntu")
 def lock(
     components: Annotated[Texts, Argument(metavar="[COMPONENT]...")] = None,
-    distros: Annotated[Texts, Option("--distro", metavar="NAME", help="Only these distros.")] = None,
+    distros: Annotated[
+        Texts, Option("--distro", metavar="NAME", help="Only these distros.")
+    ] = None,
     check: Annotated[bool, Option("--check", help="Write nothing; fail on a wrong pin.")] = False,
-    online: Annotated[bool, Option("--online", help="With --check: ask each pinned URL for its size.")] = False,
-    refresh: Annotated[bool, Option("--refresh", help="Hash the COMPONENTs' URLs again; by default, all.")] = False,
-    lockfile: Lockfile = None, on: With = None, off: Without = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+    online: Annotated[
+        bool, Option("--online", help="With --check: ask each pinned URL for its size.")
+    ] = False,
+    refresh: Annotated[
+        bool, Option("--refresh", help="Hash the COMPONENTs' URLs again; by default, all.")
+    ] = False,
+    lockfile: Lockfile = None,
+    on: With = None,
+    off: Without = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Pin every archive that has no pin, for all features."""
     console.start(as_json, quiet, verbose)
@@ -88,7 +130,9 @@ def lock(
         checked = xpusdk.check_lock(settings, distros=distros or (), online=online)
         console.finish(checked, lambda: _check_lines(checked))
     else:
-        result = xpusdk.lock(settings, distros=distros or (), refresh=(components or ()) if refresh else None)
+        result = xpusdk.lock(
+            settings, distros=distros or (), refresh=(components or ()) if refresh else None
+        )
         console.finish(result, lambda: _lock_lines(result))
 
 
@@ -96,7 +140,17 @@ def lock(
 def bump(
     versions: Annotated[Texts, Argument(metavar="COMPONENT=VERSION...")] = None,
     urls: Annotated[Texts, Option("--url", metavar="COMPONENT=URL", help="Its new URL.")] = None,
-    dry_run: DryRun = False, markdown: Markdown = False, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+    dry_run: DryRun = False,
+    markdown: Markdown = False,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Pin new versions of components, and review the change.
 
@@ -104,7 +158,9 @@ def bump(
     """
     console.start(as_json, quiet, verbose)
     _require_one_format(markdown)
-    settings = settings_of(lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline)
+    settings = settings_of(
+        lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
+    )
     result = xpusdk.bump(
         assignments(versions or (), "COMPONENT=VERSION"),
         settings,
@@ -121,8 +177,22 @@ def bump(
 def diff(
     old: str,
     new: Annotated[str | None, Argument()] = None,
-    against: Annotated[Path | None, Option("--against", metavar="WHEEL", readable=False, help="Fail if this wheel would break.")] = None,
-    markdown: Markdown = False, lockfile: Lockfile = None, distro: Distro = None, on: With = None, off: Without = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+    against: Annotated[
+        Path | None,
+        Option(
+            "--against", metavar="WHEEL", readable=False, help="Fail if this wheel would break."
+        ),
+    ] = None,
+    markdown: Markdown = False,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Show what changes inside the SDK between two lockfiles.
 
@@ -130,7 +200,9 @@ def diff(
     """
     console.start(as_json, quiet, verbose)
     _require_one_format(markdown)
-    settings = settings_of(lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline)
+    settings = settings_of(
+        lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
+    )
     review = xpusdk.diff(old, new, settings, against=against)
     console.finish(review, lambda: _review_lines(review, markdown), data=True)
 

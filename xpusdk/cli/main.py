@@ -1,7 +1,6 @@
 """The `xpusdk` command, and the one place where a failure becomes a message and an exit code."""
 
 from __future__ import annotations
-from typer.main import get_command
 
 import io
 import itertools
@@ -12,6 +11,7 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer, TyperException
+from typer.main import get_command
 
 from xpusdk import __version__
 from xpusdk.cli import build_commands, lockfile_commands, store_commands
@@ -37,7 +37,9 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback(epilog="Example: xpusdk init && xpusdk lock && xpusdk wheel dist/*.whl")
 def xpusdk(
-    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Pin a vendor's binary SDK by hash and put it into Python wheels, reproducibly."""
 
@@ -79,7 +81,7 @@ def _run() -> int:
             with suppress(XpusdkError):
                 console.print_json({}, UsageError(error.format_message()))
         with suppress(OSError):
-            error.show()
+            error.show()  # type: ignore[attr-defined]
         return error.exit_code
     except XpusdkError as error:
         return _fail(error)
@@ -101,7 +103,7 @@ def _fail(error: XpusdkError) -> int:
 
 
 def _mend_streams() -> None:
-    """A closed stream's number would go to the next file that is opened, with all that is printed."""
+    """A closed stream's number would go to the next file opened, with all that is printed."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

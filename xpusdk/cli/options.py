@@ -15,7 +15,12 @@ from xpusdk.settings import Settings, listed, switches
 Texts = list[str] | None
 Lockfile = Annotated[
     Path | None,
-    Option("--lockfile", metavar="FILE", readable=False, help="Default: the nearest sdk.lock.toml upward."),
+    Option(
+        "--lockfile",
+        metavar="FILE",
+        readable=False,
+        help="Default: the nearest sdk.lock.toml upward.",
+    ),
 ]
 Distro = Annotated[str | None, Option("--distro", metavar="NAME", help="A distro of the lockfile.")]
 With = Annotated[Texts, Option("--with", metavar="FEATURE", help="Turn a feature on.")]
@@ -23,7 +28,9 @@ Without = Annotated[Texts, Option("--without", metavar="FEATURE", help="Turn a f
 Overrides = Annotated[
     Texts, Option("--override", metavar="COMPONENT=PATH", help="Use an unpinned folder or archive.")
 ]
-Mirrors = Annotated[Texts, Option("--mirror", metavar="BASE", help="A URL or folder to use, or `direct`.")]
+Mirrors = Annotated[
+    Texts, Option("--mirror", metavar="BASE", help="A URL or folder to use, or `direct`.")
+]
 Offline = Annotated[bool, Option("--offline", help="Use only the store and folders.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Quiet = Annotated[bool, Option("-q", "--quiet", help="Print only warnings and errors.")]

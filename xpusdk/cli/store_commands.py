@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import signal
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +10,16 @@ from typer import Argument, Option, Typer
 
 import xpusdk
 from xpusdk.cli.console import console, short
-from xpusdk.cli.options import Distro, Json, Lockfile, Mirrors, Offline, Overrides, Quiet, Texts, Verbose, With, Without, assignments, settings_of
-from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_summaries
-from xpusdk.lockfile.selection import Selection
+from xpusdk.cli.options import (
+    Distro,
+    Json,
+    Lockfile,
+    Mirrors,
+    Offline,
+    Quiet,
+    Verbose,
+    settings_of,
+)
 from xpusdk.settings import Config
 from xpusdk.text import byte_size
 
@@ -23,21 +27,42 @@ if TYPE_CHECKING:
     from xpusdk.operations.store import StoreResult
 
 app = Typer()
-store = Typer(help="Look after the store of downloaded archives.", epilog="Example: xpusdk store gc --dry-run", no_args_is_help=True)
+store = Typer(
+    help="Look after the store of downloaded archives.",
+    epilog="Example: xpusdk store gc --dry-run",
+    no_args_is_help=True,
+)
 app.add_typer(store, name="store")
 
 
 @app.command(epilog="Example: xpusdk mirror /srv/sdk-mirror")
-def mirror(folder: Annotated[Path, Argument(metavar="DIR", readable=False)], lockfile: Lockfile = None, distro: Distro = None, mirrors: Mirrors = None, offline: Offline = False, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def mirror(
+    folder: Annotated[Path, Argument(metavar="DIR", readable=False)],
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """Add every pinned archive to a static mirror. It never deletes."""
     console.start(as_json, quiet, verbose)
-    result = xpusdk.mirror(folder, settings_of(lockfile, distro=distro, mirrors=mirrors, offline=offline))
-    total = f"{short(result.folder)}: {len(result.added)} added, {len(result.present)} there already"
+    result = xpusdk.mirror(
+        folder, settings_of(lockfile, distro=distro, mirrors=mirrors, offline=offline)
+    )
+    total = (
+        f"{short(result.folder)}: {len(result.added)} added, {len(result.present)} there already"
+    )
     console.finish(result, lambda: [*(f"added {url}" for url in result.added), total])
 
 
 @store.command(epilog='Example: du -sh "$(xpusdk store path)"')
-def path(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def path(
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """Print the store's folder."""
     console.start(as_json, quiet, verbose)
     location = Config().store
@@ -45,7 +70,11 @@ def path(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,)
 
 
 @store.command("list", epilog="Example: xpusdk store list --json")
-def list_items(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def list_items(
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """List what the store holds."""
     console.start(as_json, quiet, verbose)
     result = xpusdk.list_store(settings_of())
@@ -53,7 +82,11 @@ def list_items(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = F
 
 
 @store.command(epilog="Example: xpusdk store verify")
-def verify(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,) -> None:
+def verify(
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
     """Hash every archive and tree, and fail if any is damaged."""
     console.start(as_json, quiet, verbose)
     result = xpusdk.verify_store(settings_of())
@@ -63,9 +96,14 @@ def verify(as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False
 @store.command(epilog="Example: xpusdk store gc --archives --dry-run")
 def gc(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be freed.")] = False,
-    archives: Annotated[bool, Option("--archives", help="Also archives that the lockfile doesn't pin.")] = False,
+    archives: Annotated[
+        bool, Option("--archives", help="Also archives that the lockfile doesn't pin.")
+    ] = False,
     all_archives: Annotated[bool, Option("--all-archives", help="Also every archive.")] = False,
-    lockfile: Lockfile = None, as_json: Json = False, quiet: Quiet = False, verbose: Verbose = False,
+    lockfile: Lockfile = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Remove what can be derived again. Archives stay: each may be the last copy."""
     console.start(as_json, quiet, verbose)

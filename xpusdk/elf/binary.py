@@ -1,12 +1,11 @@
 """What a dynamically linked ELF file needs and offers."""
 
 from __future__ import annotations
-import re
-from typing import Literal
 
 import math
+import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from blake3 import blake3
 
@@ -56,8 +55,6 @@ class Binary(NamedTuple):
     symbols: Symbols
 
 
-
-
 def read_binary(path: str, label: str) -> Binary | None:
     """None for a file that is not an ELF executable or shared library, such as a debug file."""
     with open(path, "rb") as file:
@@ -100,8 +97,13 @@ def read_binary(path: str, label: str) -> Binary | None:
             isa_level=_isa_level(image),
             page_size=math.gcd(*(math.gcd(s.align, s.address - s.offset) for s in loads)),
             is_aligned=not any((s.address - s.offset) % max(s.align, 1) for s in loads),
-            symbols=Symbols(path, label, defined, {n: need.version for n, need in needed.items()},
-                            {n: need.library for n, need in needed.items()}),
+            symbols=Symbols(
+                path,
+                label,
+                defined,
+                {n: need.version for n, need in needed.items()},
+                {n: need.library for n, need in needed.items()},
+            ),
         )
 
 
@@ -150,7 +152,14 @@ def _needed_versions(
         position = offset + first
         for _ in range(count):
             _, flags, index, name, following = image.unpack(elf.VERNAUX, position)
-            yield index, VersionNeed(library=image.text_at(strings + library), version=image.text_at(strings + name), weak=bool(flags & elf.VER_FLG_WEAK))
+            yield (
+                index,
+                VersionNeed(
+                    library=image.text_at(strings + library),
+                    version=image.text_at(strings + name),
+                    weak=bool(flags & elf.VER_FLG_WEAK),
+                ),
+            )
             position += following
         offset = step and offset + step
 
@@ -161,8 +170,6 @@ def _wants_executable_stack(image: Image) -> bool:
             return bool(segment.flags & elf.PF_X)
     # Where a file doesn't say, x86 assumes that it does.
     return image.target.arch == "x86_64"
-
-
 
 
 def _isa_level(image: Image) -> int:

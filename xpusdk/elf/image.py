@@ -1,13 +1,12 @@
 """Bounds-checked access to the parts of an ELF file, without holding it in memory."""
 
 from __future__ import annotations
-from typing import NamedTuple
 
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from xpusdk.elf import format as elf
 from xpusdk.errors import XpusdkError

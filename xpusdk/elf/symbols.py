@@ -4,16 +4,15 @@ Names stay bytes until they are shown.
 """
 
 from __future__ import annotations
-from functools import lru_cache
-from contextlib import suppress
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
 from xpusdk.elf.image import Image, open_image
-from xpusdk.text import from_raw, raw
+from xpusdk.text import raw
 
 # Name offset, info and section index of each symbol.
 _SYMBOL = {32: "I8xBxH", 64: "IBxH16x"}

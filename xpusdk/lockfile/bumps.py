@@ -35,7 +35,9 @@ def changes_for(
         values = {**variant.versions, **dict.fromkeys(moved, version)}
         if values != variant.versions:
             is_uniform = moved == lockfile.distros.keys()
-            yield Change(name, variant=index, key="version", value=version if is_uniform else values)
+            yield Change(
+                name, variant=index, key="version", value=version if is_uniform else values
+            )
     for name, url in urls.items():
         index, variant = _holder(lockfile, name, "url", selection)
         old = {distro: each.url_template for distro, each in variant.locations.items()}
@@ -48,7 +50,12 @@ def changes_for(
             raise XpusdkError(f"{name} has another archive for each distro", hint=hint)
         else:
             is_uniform = "{name}" in url or old.keys() == lockfile.distros.keys()
-            yield Change(name, variant=index, key="url", value=template if is_uniform else dict.fromkeys(old, template))
+            yield Change(
+                name,
+                variant=index,
+                key="url",
+                value=template if is_uniform else dict.fromkeys(old, template),
+            )
 
 
 def with_placeholder(text: str, version: str) -> str:
@@ -59,7 +66,9 @@ def with_placeholder(text: str, version: str) -> str:
     return host[0] + re.sub(whole, "{version}", text[host.end() :]) if version else text
 
 
-def _holder(lockfile: Lockfile, name: str, key: str, selection: Selection) -> tuple[int | None, Variant]:
+def _holder(
+    lockfile: Lockfile, name: str, key: str, selection: Selection
+) -> tuple[int | None, Variant]:
     """The variant that the selection uses if that sets the key itself, else the component."""
     variants = lockfile.components[name].variants
     variant = lockfile.components[name].variant_for(selection.active)

@@ -1,8 +1,8 @@
 """What each kind of value in a lockfile may look like."""
 
 from __future__ import annotations
-import keyword
 
+import keyword
 import re
 from urllib.parse import unquote, urlsplit
 

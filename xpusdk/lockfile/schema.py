@@ -1,9 +1,8 @@
 """Version 1 of the lockfile format: parsed TOML in, a validated `Lockfile` out."""
 
 from __future__ import annotations
-import re
-from xpusdk.lockfile.model import CMakeOptions, Pairs
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -12,9 +11,11 @@ from xpusdk.lockfile import rules
 from xpusdk.lockfile.components import read_components
 from xpusdk.lockfile.model import (
     LOCK_VERSION,
+    CMakeOptions,
     Condition,
     Feature,
     Lockfile,
+    Pairs,
     Pin,
     Step,
     Usage,
@@ -24,7 +25,16 @@ from xpusdk.lockfile.model import (
 from xpusdk.lockfile.table import Rule, Table, one_of, printable
 
 MAX_FEATURES = 64
-_UNITS = {"": 1, "B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+_UNITS = {
+    "": 1,
+    "B": 1,
+    "kB": 10**3,
+    "MB": 10**6,
+    "GB": 10**9,
+    "KiB": 2**10,
+    "MiB": 2**20,
+    "GiB": 2**30,
+}
 
 
 def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
@@ -176,7 +186,14 @@ def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
 
 
 def _wheel(table: Table, term: Rule, components: Collection[str]) -> WheelLayout:
-    table.allow("library-dir", "version-module", "version-fields", "repair-search-paths", "keep-search-paths", "max-size")
+    table.allow(
+        "library-dir",
+        "version-module",
+        "version-fields",
+        "repair-search-paths",
+        "keep-search-paths",
+        "max-size",
+    )
     fields = {}
     for name, field in table.table("version-fields").tables(rules.field_name):
         field.allow("component", "when")

@@ -1,10 +1,10 @@
 """Typed reading of a TOML table, which gathers every problem instead of stopping at the first."""
 
 from __future__ import annotations
-import reprlib
 
 import json
 import re
+import reprlib
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
@@ -77,7 +77,9 @@ class Table:
         value = self.data[key]
         if type(value) is kind:
             return value
-        self.complain(key, "has the wrong type", expected=_TYPE_NAMES[kind], found=reprlib.repr(value))
+        self.complain(
+            key, "has the wrong type", expected=_TYPE_NAMES[kind], found=reprlib.repr(value)
+        )
         return default
 
     def checked(self, key: str, value: object, rule: Rule) -> str:

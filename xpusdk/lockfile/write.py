@@ -1,10 +1,11 @@
-"""Lockfile text from values. Written here, since a wheel's bytes must not follow tomlkit's style."""
+"""Lockfile text from values. Not by tomlkit, whose style must not shape a wheel's bytes."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from xpusdk.lockfile.model import LOCK_VERSION, Pairs, Pin, Step, Usage
 from xpusdk.lockfile.plan import FIELD_OFF, Archive, Plan
@@ -26,8 +27,8 @@ def value(item: object) -> str:
     return json.dumps(item, ensure_ascii=False)
 
 
-def table(header: str, *, wrapped: bool = False, **values: object) -> str:
-    """Keys whose value is None are left out. If `wrapped`, a long list gets a line for each item."""
+def table(header: str, *, wrapped: bool = False, **values: Any) -> str:
+    """Keys whose value is None are left out. If `wrapped`, a long list has an item a line."""
     lines = [header] if header else []
     for name, item in values.items():
         if item is None:
@@ -45,7 +46,7 @@ def pin_table(url: str, pin: Pin) -> str:
 
 def step_tables(step: Step) -> str:
     """The step with no condition. Each copy gets a table, so that their order is kept."""
-    parts = [
+    parts: list[dict[str, Any]] = [
         {"remove": step.remove or None},
         *(
             {"copy": {glob: folder}, "follow_symlinks": step.follow_symlinks or None}
@@ -102,12 +103,12 @@ def _grouped(pairs: Pairs) -> dict[str, list[str]]:
 
 def _uses(usage: Usage) -> str:
     symbols = _grouped(tuple((name, each) for name, listed in usage.dlopen for each in listed))
-    values = usage._asdict() | {
+    values: dict[str, Any] = usage._asdict() | {
         "dlopen": {name: symbols.get(name, []) for name, _ in usage.dlopen},
         "wheel_files": _grouped(usage.wheel_files),
         "served_by": dict(usage.served_by),
     }
-    return table("[[uses]]", **{name: item or None for name, item in values.items()})
+    return table("[[uses]]", **{name: item for name, item in values.items() if item})
 
 
 def _wheel(plan: Plan) -> str:

@@ -1,8 +1,6 @@
 """`xpusdk add`"""
 
 from __future__ import annotations
-from xpusdk.sdk.tree import join
-from xpusdk.text import counted
 
 import platform
 import re
@@ -19,15 +17,16 @@ from xpusdk.fetcher.pinning import Pinned, pinned, recipe_problems
 from xpusdk.lockfile import edit, rules, write
 from xpusdk.lockfile.bumps import with_placeholder
 from xpusdk.lockfile.components import in_url
-from xpusdk.lockfile.model import FILE_NAME, FORMATS, LOCK_VERSION, Lockfile
+from xpusdk.lockfile.model import FILE_NAME, FORMATS, LOCK_VERSION
 from xpusdk.lockfile.plan import Archive, Plan, make_plan
 from xpusdk.lockfile.read import nearest_lockfile, parse, read_text
 from xpusdk.lockfile.selection import select
 from xpusdk.sdk import draft
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.steps import root_of
-from xpusdk.sdk.tree import Tree
+from xpusdk.sdk.tree import Tree, join
 from xpusdk.settings import DEFAULTS, Config, Settings, expanded
+from xpusdk.text import counted
 
 _NEW_DISTRO = "linux"
 
@@ -74,9 +73,13 @@ def add(
     with open_client(config) as client:
         archive, fetched = _first_look(client, archive, guesses)
         layout = draft.layout_of(archive, fetched.tree, old.library_dirs[0] if old else "lib")
-        head = text if text is not None else _new_lockfile(distro, layout.arch or platform.machine())
+        head = (
+            text if text is not None else _new_lockfile(distro, layout.arch or platform.machine())
+        )
         # An archive with code is for one architecture.
-        only = distro if old and layout.arch and set(old.distros.values()) != {layout.arch} else None
+        only = (
+            distro if old and layout.arch and set(old.distros.values()) != {layout.arch} else None
+        )
         if old and layout.arch not in (None, old.distros[distro]):
             what = f"the archive is for {layout.arch}, and {distro} is {old.distros[distro]}"
             raise XpusdkError(what, where=url, hint="choose another with --distro")
@@ -91,7 +94,9 @@ def add(
         tables += _use_tables(client, completed(tables)[1], name, only, guesses)
         tables += "" if old and old.wheel else _wheel_table(path.parent, guesses)
         edited, plan = completed(tables)
-        raise_together(f"the draft for {name} does not work", recipe_problems(client, [plan], [url]))
+        raise_together(
+            f"the draft for {name} does not work", recipe_problems(client, [plan], [url])
+        )
 
     def saved(current: str | None) -> str:
         if current != text:
@@ -112,7 +117,9 @@ def add(
 def _first_look(client: Client, archive: Archive, guesses: list[str]) -> tuple[Archive, Fetched]:
     if not archive.version:
         version = draft.version_in(archive.file_name, unquote(urlsplit(archive.url).path))
-        guesses.append(f"the version is {version}, as in the URL" if version else "the URL has no version")
+        guesses.append(
+            f"the version is {version}, as in the URL" if version else "the URL has no version"
+        )
         archive = archive._replace(version=version or "")
     if not archive.format and (format := draft.format_of(archive.file_name)):
         guesses.append(f"the format is {format}, as the file's name suggests")
@@ -137,7 +144,9 @@ def _component_tables(
     root = None
     if layout.root != root_of(archive, contents):
         root = with_placeholder(layout.root, archive.version) or "."
-    guesses += [f"{join(layout.root, source)} goes to {folder}" for source, folder in layout.step.copy]
+    guesses += [
+        f"{join(layout.root, source)} goes to {folder}" for source, folder in layout.step.copy
+    ]
     component = write.table(
         f"[components.{write.key(archive.component)}]",
         version=archive.version or None,
@@ -145,28 +154,42 @@ def _component_tables(
         format=archive.format,
         root=root,
     )
-    return f"{component}\n{write.table('[[steps]]', component=archive.component, copy=dict(layout.step.copy))}"
+    step = write.table("[[steps]]", component=archive.component, copy=dict(layout.step.copy))
+    return f"{component}\n{step}"
 
 
 def _use_tables(client: Client, plan: Plan, name: str, only: str | None, guesses: list[str]) -> str:
-    sdk = ResolvedSdk(plan, {each: client.contents(archive) for each, archive in plan.archives.items()})
+    sdk = ResolvedSdk(
+        plan, {each: client.contents(archive) for each, archive in plan.archives.items()}
+    )
     uses = draft.uses_of(sdk, name, lambda library: is_system(library, plan.arch))
     usage = uses.usage
     guesses += [f"programs link {', '.join(usage.link)}"] if usage.link else []
-    guesses += [f"{counted(len(usage.vendor), 'library', 'libraries')} may be dlopen'ed: see `vendor`"] * bool(usage.vendor)
+    guesses += [
+        f"{counted(len(usage.vendor), 'library', 'libraries')} may be dlopen'ed: see `vendor`"
+    ] * bool(usage.vendor)
     guesses += uses.remarks
     tables = write.table("", symlink=dict(uses.symlinks) or None)
     if values := {key: value for key, value in usage._asdict().items() if value}:
-        tables += "\n" + write.table("[[uses]]", when=[only] if only else None, **values, wrapped=True)
+        tables += "\n" + write.table(
+            "[[uses]]", when=[only] if only else None, **values, wrapped=True
+        )
     return tables
 
 
 def _wheel_table(folder: Path, guesses: list[str]) -> str:
     try:
-        project = str(tomli.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]["name"])
+        project = str(
+            tomli.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]["name"]
+        )
     except (OSError, ValueError, LookupError, TypeError):
         project = folder.name
-    packages = sorted({file.parent.name for top in (folder, folder / "src") for file in top.glob("*/__init__.py")} - {"tests"})
-    package = packages[0] if len(packages) == 1 else re.sub(r"\W", "_", project).lower() or "package"
+    packages = sorted(
+        {file.parent.name for top in (folder, folder / "src") for file in top.glob("*/__init__.py")}
+        - {"tests"}
+    )
+    package = (
+        packages[0] if len(packages) == 1 else re.sub(r"\W", "_", project).lower() or "package"
+    )
     guesses.append(f"the package that gets the libraries is {package}")
     return "\n" + write.table("[wheel]", library_dir=f"{package}/libs")

@@ -53,11 +53,15 @@ def bump(
     project = open_project(config)
     old = project.lockfile
     selection = select(old, settings.distro, settings.features)
-    changes = [*changes_for(old, versions, urls or {}, selection, only_its_distro=bool(settings.distro))]
+    changes = [
+        *changes_for(old, versions, urls or {}, selection, only_its_distro=bool(settings.distro))
+    ]
     edited = edit.with_changes(project.text, changes)
     new = parse(edited, f"{project.path}, with the new versions")
     for name, version in versions.items():
-        kept = {each for v in new.components[name].variants for each in v.versions.values()} - {version}
+        kept = {each for v in new.components[name].variants for each in v.versions.values()} - {
+            version
+        }
         if kept and not settings.distro:
             text = f"{name} stays at {', '.join(sorted(kept))} for other distros or features"
             config.report(Note(f"{text}, which --distro and --with select"))
@@ -71,7 +75,9 @@ def bump(
         new = parse(edited, str(project.path))
         _require_no_pin_lost(old, new, changed=bool(changes))
         plans = covering_plans(new, new.distros)
-        affected = [plan for plan in plans if any(each.url in wanted for each in plan.archives.values())]
+        affected = [
+            plan for plan in plans if any(each.url in wanted for each in plan.archives.values())
+        ]
         raise_together(_FAILED, recipe_problems(client, affected, wanted))
         review = compare(old, new, new.distros, client.all_contents)
 

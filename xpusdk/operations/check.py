@@ -92,7 +92,10 @@ class _Checker:
         try:
             with explained_os_errors(), open_wheel(path) as reader:
                 read = self._shared.get(path)
-                wheel, recorded = read or (read_with_second_opinion(reader, scratch), sbom.of_wheel(reader))
+                wheel, recorded = read or (
+                    read_with_second_opinion(reader, scratch),
+                    sbom.of_wheel(reader),
+                )
                 plan = self._plan(reader, wheel, recorded)
                 partner = shared_wheel_of(wheel, recorded, others)
                 judgement = check_wheel(
@@ -117,11 +120,15 @@ class _Checker:
             tag_reason=judgement.tag.reason if judgement.tag else None,
         )
 
-    def _plan(self, reader: WheelReader, wheel: Wheel, recorded: sbom.Recorded | None) -> Plan | None:
+    def _plan(
+        self, reader: WheelReader, wheel: Wheel, recorded: sbom.Recorded | None
+    ) -> Plan | None:
         """What the wheel's SDK is compared with, if anything."""
         plan, report = self._tree_plan, self._config.report
         if self._lockfile:
-            plan = recorded_plan(self._lockfile, self._config, recorded.selection if recorded else None)
+            plan = recorded_plan(
+                self._lockfile, self._config, recorded.selection if recorded else None
+            )
         if plan and (recorded or not is_unrelated(wheel, plan)):
             plan.require_layout()
             return plan

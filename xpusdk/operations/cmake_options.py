@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xpusdk.errors import explained_os_errors
 from xpusdk.lockfile.model import CMakeOptions
-from xpusdk.lockfile.plan import version_of
+from xpusdk.lockfile.plan import make_plan, version_of
 from xpusdk.lockfile.selection import select
 from xpusdk.project import open_project
 from xpusdk.settings import DEFAULTS, Config, Settings
@@ -23,6 +23,8 @@ class CMakeOptionsResult:
     version_variables: Mapping[str, str]
     # All that the lockfile declares.
     features: tuple[str, ...]
+    # Those that the selection uses.
+    components: tuple[str, ...]
     # Of every component, whether or not the selection uses it.
     versions: Mapping[str, str]
 
@@ -39,5 +41,8 @@ def cmake_options(settings: Settings = DEFAULTS) -> CMakeOptionsResult:
         fixed_options=options.fixed,
         version_variables=options.versions,
         features=tuple(lockfile.features),
-        versions={name: version_of(lockfile, name, selection) or "" for name in lockfile.components},
+        components=tuple(make_plan(lockfile, selection).archives),
+        versions={
+            name: version_of(lockfile, name, selection) or "" for name in lockfile.components
+        },
     )

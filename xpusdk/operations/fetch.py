@@ -36,7 +36,11 @@ def fetch(
     config = Config(settings)
     if from_wheel is None:
         project = open_project(config)
-        plan, tree, lockfile = selected_plan(project.lockfile, config), project.tree(out), str(project.path)
+        plan, tree, lockfile = (
+            selected_plan(project.lockfile, config),
+            project.tree(out),
+            str(project.path),
+        )
     elif settings.lockfile or settings.overrides:
         raise UsageError("--from-wheel takes no lockfile and no override")
     else:

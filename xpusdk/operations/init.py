@@ -1,13 +1,12 @@
 """`xpusdk init`"""
 
 from __future__ import annotations
-from xpusdk.lockfile import edit
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError, explained_os_errors
-from xpusdk.files import replacing
+from xpusdk.lockfile import edit
 from xpusdk.lockfile.model import FILE_NAME
 from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_bytes
 from xpusdk.settings import DEFAULTS, Settings

@@ -1,19 +1,18 @@
 """`xpusdk mirror`"""
 
 from __future__ import annotations
-from xpusdk.files import sole_writer
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError, explained_os_errors, together
-from xpusdk.fetcher.store.mirrors import export
 from xpusdk.fetcher.client import open_client
-from xpusdk.settings import Config
-from xpusdk.lockfile.selection import require_known
+from xpusdk.fetcher.store.mirrors import export
+from xpusdk.files import sole_writer
 from xpusdk.lockfile.plan import Archive, archives_by_url
+from xpusdk.lockfile.selection import require_known
 from xpusdk.project import open_project
-from xpusdk.settings import DEFAULTS, AnyPath, Settings
+from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,11 @@ def mirror(folder: AnyPath, settings: Settings = DEFAULTS) -> MirrorResult:
         raise XpusdkError(
             "nothing is pinned, so there is nothing to mirror", hint="run `xpusdk lock`"
         )
-    with open_client(config) as client, explained_os_errors(target), sole_writer(target, recursive=True):
+    with (
+        open_client(config) as client,
+        explained_os_errors(target),
+        sole_writer(target, recursive=True),
+    ):
 
         def add(archive: Archive) -> bool:
             sha256 = archive.require_pin().sha256

@@ -1,17 +1,17 @@
 """`xpusdk store`"""
 
 from __future__ import annotations
-from xpusdk.events import Note
-from xpusdk.text import byte_size
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from xpusdk.errors import XpusdkError, explained_os_errors
+from xpusdk.events import Note
 from xpusdk.fetcher.store import gc
 from xpusdk.project import open_project
 from xpusdk.settings import DEFAULTS, Config, Settings
+from xpusdk.text import byte_size
 
 _WAY_OUT = "the next fetch rebuilds a tree from its archive, and downloads an archive it needs"
 
@@ -61,10 +61,12 @@ def clean_store(
         return archives in ("unpinned", "all") and sha256 not in kept
 
     garbage = gc.collect_garbage(root, drops, settings.report, dry_run=dry_run)
-    kept_archives = [item for item in gc.items(root) if item.kind == "archive" and item not in garbage]
+    kept_archives = [
+        item for item in gc.items(root) if item.kind == "archive" and item not in garbage
+    ]
     if kept_archives and archives != "all":
         size = byte_size(sum(item.size for item in kept_archives))
         flags = "--archives removes the unpinned ones, and " if archives == "none" else ""
-        text = f"{size} of archives stay, as they may be the last copies: {flags}--all-archives removes all"
-        settings.report(Note(text))
+        text = f"{size} of archives stay, as they may be the last copies"
+        settings.report(Note(f"{text}: {flags}--all-archives removes all"))
     return StoreResult(root, tuple(garbage))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,7 +115,10 @@ def wheel(
         distro=plan.selection.distro,
         features=tuple(sorted(plan.selection.features)),
         version_fields=plan.version_fields,
-        wheels=tuple(_described(made[path.name][0], path, sizes[path], each) for path, each in targets.items()),
+        wheels=tuple(
+            _described(made[path.name][0], path, sizes[path], each)
+            for path, each in targets.items()
+        ),
     )
 
 
@@ -126,14 +129,20 @@ def _project_name(name: str) -> str:
 
 
 def _assembled(
-    readers: Mapping[Path, WheelReader], lockfile: Lockfile, plan: Plan, options: Options, client: Client
+    readers: Mapping[Path, WheelReader],
+    lockfile: Lockfile,
+    plan: Plan,
+    options: Options,
+    client: Client,
 ) -> dict[str, tuple[Path, Assembly]]:
     """Each output and its input, by file name."""
     made: dict[str, tuple[Path, Assembly]] = {}
     shared: dict[str, tuple[Path, Assembly]] = {}
     store = client.store
     with closing(Packer(store.cache, store.new_folder())) as packer:
-        assembler = Assembler(client.resolve(plan), options, packer, store.new_folder(), client.report)
+        assembler = Assembler(
+            client.resolve(plan), options, packer, store.new_folder(), client.report
+        )
         for source, reader in readers.items():
             try:
                 main, *others = _assemble_one(assembler, reader, lockfile, plan, client)

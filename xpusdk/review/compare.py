@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError
-from collections.abc import Callable
-from xpusdk.lockfile.plan import Archive
-from xpusdk.review.lockfiles import unchanged_contents
-from xpusdk.sdk.steps import root_of
 from xpusdk.lockfile.model import Lockfile, Pin
-from xpusdk.lockfile.plan import Plan
-from xpusdk.review.findings import Observation, Review, grouped
+from xpusdk.lockfile.plan import Archive, Plan
 from xpusdk.review.files import file_changes
+from xpusdk.review.findings import Observation, Review, grouped
 from xpusdk.review.libraries import library_changes
-from xpusdk.review.lockfiles import lockfile_changes
+from xpusdk.review.lockfiles import lockfile_changes, unchanged_contents
 from xpusdk.review.pairing import telling_pairs
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.sdk.steps import run_steps
+from xpusdk.sdk.steps import root_of, run_steps
 from xpusdk.sdk.tree import Tree
-
 
 Fetch = Callable[[Iterable[Archive]], Mapping[Archive, Tree | XpusdkError]]
 
@@ -57,17 +52,25 @@ def resolve_pairs(plans: Sequence[tuple[Plan, Plan]], fetch: Fetch) -> list[Pair
     return [_pair(old, new, fetched) for old, new in plans]
 
 
-def _pair(old: Plan, new: Plan, fetched: Mapping[tuple[Pin | None, str | None], Tree | XpusdkError]) -> Pair:
+def _pair(
+    old: Plan, new: Plan, fetched: Mapping[tuple[Pin | None, str | None], Tree | XpusdkError]
+) -> Pair:
     gaps: dict[str, str] = {}
 
     def usable(plan: Plan) -> dict[str, Tree]:
         trees = {}
         for name, archive in plan.archives.items():
-            result = fetched.get((archive.pin, archive.format)) or XpusdkError(f"{archive.label} has no pin")
+            result = fetched.get((archive.pin, archive.format)) or XpusdkError(
+                f"{archive.label} has no pin"
+            )
             try:
                 if isinstance(result, XpusdkError):
                     raise result
-                run_steps([step._replace(symlink=()) for step in plan.steps], plan.archives, {name: result})
+                run_steps(
+                    [step._replace(symlink=()) for step in plan.steps],
+                    plan.archives,
+                    {name: result},
+                )
                 trees[name] = result
             except XpusdkError as error:
                 reason = error.what if error is result else (error.problems or [error])[0].what
@@ -79,10 +82,6 @@ def _pair(old: Plan, new: Plan, fetched: Mapping[tuple[Pin | None, str | None], 
         before.pop(name, None)
         after.pop(name, None)
     return Pair(old=ResolvedSdk(old, before), new=ResolvedSdk(new, after), gaps=(*gaps.values(),))
-
-
-
-
 
 
 def _has_pinned_change(old: Plan, new: Plan) -> bool:

@@ -1,12 +1,12 @@
 """How the headers, and all else that is no library, of two SDKs differ."""
 
 from __future__ import annotations
-from collections import Counter
-from itertools import pairwise
 
 import difflib
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
@@ -45,7 +45,9 @@ def file_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
         ("files-added", "added", new, old, after.keys() - before.keys()),
     ):
         if listed := sorted(path for path in paths if not _follows_its_library(path, sdk, other)):
-            yield Observation(kind, "files", f"{len(listed):,} {verb}", (*listed,), minor=sdk is new)
+            yield Observation(
+                kind, "files", f"{len(listed):,} {verb}", (*listed,), minor=sdk is new
+            )
     harmless, comments = 0, []
     for path in sorted(before.keys() & after.keys()):
         is_library = _is_library(old, path) and _is_library(new, path)
@@ -57,7 +59,11 @@ def file_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
             if difference.comments or not difference.observation:
                 comments += [f" {path}", *difference.comments]
     if comments:
-        summary = f"{harmless:,} changed only in comments and spacing" if harmless else "comments changed too"
+        summary = (
+            f"{harmless:,} changed only in comments and spacing"
+            if harmless
+            else "comments changed too"
+        )
         yield Observation("comments-changed", "files", summary, (*comments,), minor=True)
 
 
@@ -81,7 +87,9 @@ def _follows_its_library(path: str, sdk: ResolvedSdk, other: ResolvedSdk) -> boo
 def _difference(path: str, old: Entry, new: Entry) -> _Difference:
     def changed(summary: str, harm: Harm, details: Sequence[str] = ()) -> Observation:
         is_minor = harm >= Harm.ADDITION
-        return Observation("file-changed", path, summary, (*details,), minor=is_minor, order=(harm,))
+        return Observation(
+            "file-changed", path, summary, (*details,), minor=is_minor, order=(harm,)
+        )
 
     if not (old.is_file and new.is_file) or old.value == new.value:
         return _Difference(changed(f"{_described(old)} -> {_described(new)}", Harm.MACRO))
@@ -89,12 +97,19 @@ def _difference(path: str, old: Entry, new: Entry) -> _Difference:
     if before is None or after is None:
         return _Difference(changed(f"changed: {old.size:,} -> {new.size:,} bytes", Harm.ADDITION))
     hunks = _hunks(before.comments, after.comments)
-    comments = tuple(line for hunk in hunks for line in _changed_lines(hunk, before.comments, after.comments))
+    comments = tuple(
+        line for hunk in hunks for line in _changed_lines(hunk, before.comments, after.comments)
+    )
     if before.code == after.code:
         return _Difference(None, comments)
     is_c = bool(headers.C_LIKE.search(path))
     # Elsewhere, as in Python and fixed-form Fortran, spacing may be code.
-    hunks = _hunks(*([headers.spelling(line) if is_c else line for line in text.code] for text in (before, after)))
+    hunks = _hunks(
+        *(
+            [headers.spelling(line) if is_c else line for line in text.code]
+            for text in (before, after)
+        )
+    )
     harms = headers.harms(before.code, after.code) if is_c and hunks else headers.Harms({}, {})
     if not hunks or harms is None:
         return _Difference(None, comments)
@@ -108,7 +123,11 @@ def _difference(path: str, old: Entry, new: Entry) -> _Difference:
     summary = f"{counted(added, 'line')} added, {removed:,} removed"
     if types := [*dict.fromkeys(scope for harm, scope in map(worst, hunks) if harm == Harm.LAYOUT)]:
         summary = f"changes {abridged(types, 2)}; {summary}"
-    details = [line for hunk in hunks for line in ("...", *_in_context(hunk, before.code, after.code, len(hunks)))]
+    details = [
+        line
+        for hunk in hunks
+        for line in ("...", *_in_context(hunk, before.code, after.code, len(hunks)))
+    ]
     return _Difference(changed(summary, worst(hunks[0])[0], details[1:]), comments)
 
 
@@ -128,7 +147,10 @@ def _hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[_Hunk]:
     if max(len(old), len(new)) > _MAX_DIFFED_LINES:
         counts, places = Counter([*old, *new]), {line: index for index, line in enumerate(new)}
         for index, line in enumerate(old):
-            if counts[line] == 2 and cuts[-1][1] < places.get(line, -1) < cuts[-1][1] + _MAX_DIFFED_LINES:
+            if (
+                counts[line] == 2
+                and cuts[-1][1] < places.get(line, -1) < cuts[-1][1] + _MAX_DIFFED_LINES
+            ):
                 cuts.append((index, places[line]))
     hunks = []
     for (a, b), (c, d) in pairwise([*cuts, (len(old), len(new))]):
@@ -153,4 +175,8 @@ def _in_context(hunk: _Hunk, old: Sequence[str], new: Sequence[str], count: int)
     """Only a lone change gets a line on each side: among several, the room is better spent."""
     above = new[max(hunk.new.start - 1, 0) : hunk.new.start] if count == 1 else []
     below = new[hunk.new.stop : hunk.new.stop + 1] if count == 1 else []
-    return [*(f" {line}" for line in above), *_changed_lines(hunk, old, new), *(f" {line}" for line in below)]
+    return [
+        *(f" {line}" for line in above),
+        *_changed_lines(hunk, old, new),
+        *(f" {line}" for line in below),
+    ]

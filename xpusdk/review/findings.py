@@ -1,7 +1,6 @@
 """The result of a review."""
 
 from __future__ import annotations
-from xpusdk.text import counted
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from xpusdk.elf.symbols import demangled
 from xpusdk.errors import XpusdkError
-from xpusdk.text import from_raw
+from xpusdk.text import counted, from_raw
 
 # Each level's kinds, most alarming first.
 KINDS = {
@@ -144,5 +143,3 @@ def _place(each: Observation) -> tuple[int, bool, int, tuple[int, ...], str]:
 def readable(symbol: bytes) -> str:
     name, at, version = symbol.partition(b"@")
     return demangled(name) + from_raw(at + version)
-
-

@@ -1,12 +1,12 @@
 """Enough of C and C++ to tell comments from code, and a changed declaration from an added one."""
 
 from __future__ import annotations
-from itertools import islice, pairwise, takewhile
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,9 @@ C_LIKE = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|c|cc|cpp|cu)$|(^|/)inc
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _C_COMMENT = re.compile(rf"{_LITERAL}|(/\*.*?\*/|//(?:\\\n|[^\n])*)", re.DOTALL)
 _OTHER_COMMENTS = {
-    re.compile(r"\.(f|f90|fi|fpp)$", re.I): re.compile(rf"{_LITERAL}|(!(?!\w*\$).*|^[Cc*](?:[ *].*)?$)", re.M),
+    re.compile(r"\.(f|f90|fi|fpp)$", re.I): re.compile(
+        rf"{_LITERAL}|(!(?!\w*\$).*|^[Cc*](?:[ *].*)?$)", re.M
+    ),
     re.compile(r"\.(cmake|py|pyi|sh|pc)$"): re.compile(rf"{_LITERAL}|(#(?!!).*)"),
 }
 _COPYRIGHT = re.compile(r"^(.*\bcopyright\b.*)$", re.IGNORECASE | re.MULTILINE)
@@ -93,10 +95,13 @@ def harms(old: Sequence[str], new: Sequence[str]) -> Harms | None:
         scope
         for scope, members in first.items()
         # Enumerators may be added at the end.
-        if members != second.get(scope, members)[: len(members) if scope[-1].startswith("enum") else None]
+        if members
+        != second.get(scope, members)[: len(members) if scope[-1].startswith("enum") else None]
     }
 
-    def judged(side: Sequence[_Declaration], others: Collection[object], harm: Harm) -> dict[int, tuple[Harm, str]]:
+    def judged(
+        side: Sequence[_Declaration], others: Collection[object], harm: Harm
+    ) -> dict[int, tuple[Harm, str]]:
         found: dict[int, tuple[Harm, str]] = {}
         for each in side:
             if each.is_positional and each.scope in moved:
@@ -110,13 +115,17 @@ def harms(old: Sequence[str], new: Sequence[str]) -> Harms | None:
                 found[line] = min(found.get(line, entry), entry)
         return found
 
-    return Harms(old=judged(before, set(now), Harm.DECLARATION), new=judged(after, set(was), Harm.ADDITION))
+    return Harms(
+        old=judged(before, set(now), Harm.DECLARATION), new=judged(after, set(was), Harm.ADDITION)
+    )
 
 
 def declared_names(sdk: ResolvedSdk) -> frozenset[bytes]:
     """Every identifier in the code of the SDK's headers."""
     entries = (entry for path, entry in sdk.tree.entries.items() if C_LIKE.search(path))
-    return _identifiers(tuple(each.source for each in entries if each.is_file and each.size <= MAX_BYTES))
+    return _identifiers(
+        tuple(each.source for each in entries if each.is_file and each.size <= MAX_BYTES)
+    )
 
 
 def is_declared(symbol: bytes, names: Collection[bytes]) -> bool:
@@ -136,12 +145,16 @@ def is_declared(symbol: bytes, names: Collection[bytes]) -> bool:
 def _identifiers(files: tuple[str, ...]) -> frozenset[bytes]:
     names: set[str] = set()
     for file in files:
-        code = _C_COMMENT.sub(lambda found: " " if found[1] else found[0], Path(file).read_text("latin-1"))
+        code = _C_COMMENT.sub(
+            lambda found: " " if found[1] else found[0], Path(file).read_text("latin-1")
+        )
         names.update(re.findall(r"\w+", code, re.ASCII))
     return frozenset(name.encode() for name in names)
 
 
-def _positions(declarations: Sequence[_Declaration]) -> dict[tuple[str, ...], list[tuple[str, ...]]]:
+def _positions(
+    declarations: Sequence[_Declaration],
+) -> dict[tuple[str, ...], list[tuple[str, ...]]]:
     members: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
     for each in declarations:
         if each.is_positional:
@@ -150,7 +163,7 @@ def _positions(declarations: Sequence[_Declaration]) -> dict[tuple[str, ...], li
 
 
 def _declarations(lines: Sequence[str]) -> Iterator[_Declaration]:
-    """Namespaces and types are entered; a function's body or an initialiser stays in its statement."""
+    """Namespaces and types are entered; a body or an initialiser stays in its statement."""
     scopes: list[str] = []
     tokens: list[str] = []
     start = depth = 0
@@ -162,13 +175,21 @@ def _declarations(lines: Sequence[str]) -> Iterator[_Declaration]:
         inside = scopes[-1] if scopes else ""
         opened = _scope_name(tokens, lines, number) if word == "{" and not depth else None
         closes = word == "}" and not depth
-        depth += 0 if opened is not None or closes else (word in "({") - (word in ")}" and depth > 0)
-        ends = not depth and (word in ";}" or (word == "," and inside.startswith("enum")) or (word == ":" and tokens[-1:] in (["public"], ["protected"], ["private"])))
+        depth += (
+            0 if opened is not None or closes else (word in "({") - (word in ")}" and depth > 0)
+        )
+        ends = not depth and (
+            word in ";}"
+            or (word == "," and inside.startswith("enum"))
+            or (word == ":" and tokens[-1:] in (["public"], ["protected"], ["private"]))
+        )
         if opened is None and not closes and not (ends and word in ";,"):
             tokens.append(word)
         if tokens and (ends or opened is not None):
             is_positional = word != ":" and opened is None and _is_positional(inside, tokens)
-            yield _Declaration(tuple(filter(None, scopes)), (*tokens,), range(start, number + 1), is_positional)
+            yield _Declaration(
+                tuple(filter(None, scopes)), (*tokens,), range(start, number + 1), is_positional
+            )
             tokens = []
         if opened is not None:
             scopes.append(opened)
@@ -193,7 +214,11 @@ def _scope_name(head: Sequence[str], lines: Sequence[str], number: int) -> str |
     """What a `{` opens: a namespace or a type, "" for `extern "C"`, or None for anything else."""
     if head and head[-1].startswith('"'):
         return ""
-    kinds = [i for i, word in enumerate(head) if word in ("namespace", "enum", "struct", "union", "class")]
+    kinds = [
+        i
+        for i, word in enumerate(head)
+        if word in ("namespace", "enum", "struct", "union", "class")
+    ]
     if not kinds:
         return None
     index = head.index("enum") if "enum" in head else kinds[-1]
@@ -201,7 +226,11 @@ def _scope_name(head: Sequence[str], lines: Sequence[str], number: int) -> str |
     if "=" in rest or rest[-1:] in ([")"], ["const"], ["noexcept"], ["override"]):
         return None
     # `typedef struct { … } name;` has its name at the end.
-    closing = (found[1] for line in islice(lines, number, None) if (found := re.search(r"\}\s*(\w*)", line)))
+    closing = (
+        found[1]
+        for line in islice(lines, number, None)
+        if (found := re.search(r"\}\s*(\w*)", line))
+    )
     return f"{head[index]} {rest[-1] if rest else next(closing, '')}".strip()
 
 
@@ -210,4 +239,9 @@ def _is_positional(scope: str, tokens: Sequence[str]) -> bool:
         return False
     declarator = list(takewhile(lambda word: word not in ("=", "{"), tokens))
     is_pointer = ("(", "*") in pairwise(declarator)
-    return scope.startswith("enum") or "virtual" in declarator or is_pointer or not {"(", "operator"} & {*declarator}
+    return (
+        scope.startswith("enum")
+        or "virtual" in declarator
+        or is_pointer
+        or not {"(", "operator"} & {*declarator}
+    )

@@ -20,8 +20,12 @@ from xpusdk.sdk.libraries import library_stem, without_hash
 from xpusdk.sdk.resolved import ResolvedSdk
 
 
-def with_impact(review: Review, wheel: Wheel, recorded: sbom.Recorded | None, pair: Pair, scratch: Path) -> Review:
-    review = replace(review, against=wheel.path.name, gaps=(*dict.fromkeys([*review.gaps, *pair.gaps]),))
+def with_impact(
+    review: Review, wheel: Wheel, recorded: sbom.Recorded | None, pair: Pair, scratch: Path
+) -> Review:
+    review = replace(
+        review, against=wheel.path.name, gaps=(*dict.fromkeys([*review.gaps, *pair.gaps]),)
+    )
     if pair.gaps:
         what = "without both SDKs, the wheel cannot be shown to be safe"
         return replace(review, error=XpusdkError(what, where=wheel.path))
@@ -41,7 +45,9 @@ def with_impact(review: Review, wheel: Wheel, recorded: sbom.Recorded | None, pa
     known = {problem.what for problem in before.problems}
     problems += [problem for problem in after.problems if problem.what not in known]
     breaks = tuple(_breaks(before.missing, after.missing))
-    failure = XpusdkError("the new SDK lacks what the wheel uses", where=wheel.path, problems=problems)
+    failure = XpusdkError(
+        "the new SDK lacks what the wheel uses", where=wheel.path, problems=problems
+    )
     return replace(review, breaks=breaks, error=failure if breaks or problems else None)
 
 
@@ -53,7 +59,11 @@ def _catalog(sdk: ResolvedSdk) -> Catalog:
 
 
 def _rehearsed(
-    wheel: Wheel, catalog: Catalog, outdated: Collection[str], old_names: Iterable[str], scratch: Path
+    wheel: Wheel,
+    catalog: Catalog,
+    outdated: Collection[str],
+    old_names: Iterable[str],
+    scratch: Path,
 ) -> Verdict:
     """As `wheel --replace-sdk` would, with nothing patched or written."""
     copies = identify.find_copies(wheel, catalog)

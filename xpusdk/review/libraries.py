@@ -19,7 +19,11 @@ _SYSTEM_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*|PRIVATE
 def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
     before, after = old.libraries.distinct, new.libraries.distinct
     heirs = successors(old.libraries, new.libraries)
-    shipped = {each.name for sdk in (old, new) for each in sdk.with_needs(sdk.libraries[n] for n in sdk.declared)}
+    shipped = {
+        each.name
+        for sdk in (old, new)
+        for each in sdk.with_needs(sdk.libraries[n] for n in sdk.declared)
+    }
     linked = {old.libraries[name].name for name in old.usage.link if name in old.libraries}
 
     def subject(name: str) -> str:
@@ -30,7 +34,9 @@ def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]
 
     def ranked(name: str, observation: Observation) -> Observation:
         is_minor = observation.minor or (bool(shipped) and name not in shipped)
-        return observation._replace(minor=is_minor, order=(name not in shipped, name not in linked, *observation.order))
+        return observation._replace(
+            minor=is_minor, order=(name not in shipped, name not in linked, *observation.order)
+        )
 
     for name in before.keys() - heirs.keys():
         summary = f"is gone from {before[name].entry.component}"
@@ -49,10 +55,14 @@ def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]
             ):
                 yield ranked(name, observation)
     if rebuilt:
-        yield Observation("libraries-rebuilt", "libraries", f"{len(rebuilt)} changed", (*rebuilt,), minor=True)
+        yield Observation(
+            "libraries-rebuilt", "libraries", f"{len(rebuilt)} changed", (*rebuilt,), minor=True
+        )
 
 
-def _link_changes(name: str, old: Binary, new: Binary, heirs: Mapping[str, str]) -> Iterator[Observation]:
+def _link_changes(
+    name: str, old: Binary, new: Binary, heirs: Mapping[str, str]
+) -> Iterator[Observation]:
     if old.soname != new.soname:
         yield Observation("soname-changed", name, f"SONAME {old.soname} -> {new.soname}")
     if old.target.arch != new.target.arch:
@@ -64,7 +74,9 @@ def _link_changes(name: str, old: Binary, new: Binary, heirs: Mapping[str, str])
     for family, (rank, version) in _floors(new).items():
         if family not in floors or rank > floors[family][0]:
             was = f", up from {floors[family][1]}" if family in floors else ""
-            yield Observation("floor-raised", name, f"needs {version}{was}", order=(*(-n for n in rank),))
+            yield Observation(
+                "floor-raised", name, f"needs {version}{was}", order=(*(-n for n in rank),)
+            )
 
 
 def _symbol_changes(
@@ -76,7 +88,11 @@ def _symbol_changes(
         public, internal = _by_declaration(removed, names)
         summary = f"no longer exports {counted(len(removed), 'symbol')}"
         if names and internal:
-            summary += f", of which headers declare {len(public):,}" if public else ", which no header declares"
+            summary += (
+                f", of which headers declare {len(public):,}"
+                if public
+                else ", which no header declares"
+            )
         yield Observation(
             kind="symbols-removed",
             subject=name,
@@ -91,7 +107,9 @@ def _symbol_changes(
         yield Observation("symbols-added", name, summary, symbols=(*public, *internal), minor=True)
 
 
-def _by_declaration(symbols: Iterable[bytes], names: Collection[bytes]) -> tuple[list[bytes], list[bytes]]:
+def _by_declaration(
+    symbols: Iterable[bytes], names: Collection[bytes]
+) -> tuple[list[bytes], list[bytes]]:
     public: list[bytes] = []
     internal: list[bytes] = []
     for symbol in sorted(symbols):

@@ -1,18 +1,17 @@
 """What two lockfiles say by themselves, with no archive at hand."""
 
 from __future__ import annotations
-from xpusdk.lockfile.model import Component
 
 import difflib
 import json
 from collections.abc import Collection, Iterator
 from urllib.parse import urlsplit
 
-from xpusdk.lockfile.model import Lockfile, Pin
+from xpusdk.lockfile.model import Component, Lockfile, Pin
 from xpusdk.lockfile.plan import Archive, archives_by_url
 from xpusdk.review.findings import Observation
-from xpusdk.text import counted
 from xpusdk.review.pairing import archive_pairs, plan_pairs
+from xpusdk.text import counted
 
 
 def lockfile_changes(
@@ -45,7 +44,10 @@ def _version_changes(
         for distro, (first, second) in moves.items():
             if first != second and distro in distros:
                 summary = f"{first or 'none'} -> {second or 'none'}"
-                yield None if is_everywhere else distro, Observation("version-changed", name, summary)
+                yield (
+                    None if is_everywhere else distro,
+                    Observation("version-changed", name, summary),
+                )
 
 
 def _in_distro(
@@ -136,12 +138,21 @@ def _recipe(lockfile: Lockfile) -> list[str]:
         for variant in component.variants:
             add(f"{name}{when(variant.when)}: ", expect=variant.expect)
             for distro, each in sorted(variant.locations.items()):
-                add(f"{name} for {distro}{when(variant.when)}: ", url=each.url_template, root=each.root_template)
+                add(
+                    f"{name} for {distro}{when(variant.when)}: ",
+                    url=each.url_template,
+                    root=each.root_template,
+                )
     for step in lockfile.steps:
         place = f"step{f' of {step.component}' if step.component else ''}{when(step.when)}: "
         add(place, remove=step.remove)
         lines += [f"{place}copy {source} -> {folder}" for source, folder in step.copy]
-        add(place, follow_symlinks=step.follow_symlinks, symlink=step.symlink, search_path=step.search_path)
+        add(
+            place,
+            follow_symlinks=step.follow_symlinks,
+            symlink=step.symlink,
+            search_path=step.search_path,
+        )
     for condition, usage in lockfile.uses:
         add(f"uses{when(condition)}: ", **usage._asdict())
     if wheel := lockfile.wheel:

@@ -1,14 +1,12 @@
 """A review that fits a GitHub comment. All that comes from a vendor is inside code."""
 
 from __future__ import annotations
-from xpusdk.review.sections import OTHER_CHANGES
 
 import re
 
 from xpusdk.review.findings import Review
-from xpusdk.text import counted
-from xpusdk.review.sections import Item, sections
-from xpusdk.text import visible
+from xpusdk.review.sections import OTHER_CHANGES, Item, sections
+from xpusdk.text import counted, visible
 
 # Counted in UTF-8 bytes, which is never less than GitHub's count of characters.
 MAX_BYTES = 65_536

@@ -48,7 +48,8 @@ def telling_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[P
 
 def _inputs(plan: Plan) -> set[object]:
     archives = (
-        (each.component, each.pin or each.url, each.root, each.format) for each in plan.archives.values()
+        (each.component, each.pin or each.url, each.root, each.format)
+        for each in plan.archives.values()
     )
     # A step's place counts, since a later one wins.
     return {*archives, *plan.steps, *pairwise(plan.steps), plan.library_dirs}

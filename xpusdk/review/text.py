@@ -13,14 +13,20 @@ MAX_LINES = 80
 _LONGEST_LINE = 160
 # What the items of a kind are, where some are only counted: the usual ones, and the minor ones.
 _COUNTED_AS = {
-    "symbols-removed": ("libraries that lose symbols", "libraries that lose only undeclared symbols, or don't ship"),
+    "symbols-removed": (
+        "libraries that lose symbols",
+        "libraries that lose only undeclared symbols, or don't ship",
+    ),
     "symbols-added": ("libraries with new symbols",) * 2,
     "library-removed": ("libraries that are gone", "libraries that are gone, and didn't ship"),
     "library-added": ("new libraries",) * 2,
     "soname-changed": ("libraries with a new SONAME",) * 2,
     "needed-added": ("libraries with new needs",) * 2,
     "floor-raised": ("raised floors",) * 2,
-    "file-changed": ("files with changed declarations", "files with only additions, or other changes"),
+    "file-changed": (
+        "files with changed declarations",
+        "files with only additions, or other changes",
+    ),
     "sizes": ("archives of another size",) * 2,
 }
 
@@ -71,7 +77,9 @@ def _is_a_count(line: str) -> bool:
 
 def _group(items: Sequence[Item], limits: _Limits) -> Iterator[str]:
     kind, minor = items[0].kind, items[0].minor
-    count, detail = (limits.minor_items, limits.minor_lines) if minor else (limits.items, limits.lines)
+    count, detail = (
+        (limits.minor_items, limits.minor_lines) if minor else (limits.items, limits.lines)
+    )
     if kind == "comments-changed" and detail is not None:
         detail = 0
     # One more item takes no more room than the line that would count it.
@@ -79,7 +87,9 @@ def _group(items: Sequence[Item], limits: _Limits) -> Iterator[str]:
     for item in shown:
         scope = f"  [{', '.join(item.distros)}]" if item.distros else ""
         yield f"  {item.subject}{': ' if item.subject else ''}{item.summary}{scope}"
-        lines = item.lines(detail if detail is None or item.length > detail + 1 or not detail else None)
+        lines = item.lines(
+            detail if detail is None or item.length > detail + 1 or not detail else None
+        )
         yield from (f"      {line}".rstrip() for line in lines)
         if 0 < len(lines) < item.length:
             yield f"      ... and {item.length - len(lines):,} more"

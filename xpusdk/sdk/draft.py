@@ -52,7 +52,9 @@ def layout_of(archive: Archive, contents: Tree, library_dir: str) -> Layout:
     found = {
         path: library
         for path in contents.entries
-        if _SHARED.search(path) and not _PYTHON_MODULE.search(path) and "stubs" not in path.split("/")
+        if _SHARED.search(path)
+        and not _PYTHON_MODULE.search(path)
+        and "stubs" not in path.split("/")
         if (library := probe.at(path)) and library.binary.target.is_cpu
     }
     sources = dict(_library_sources(contents, found, library_dir)) | dict(_header_sources(contents))
@@ -85,9 +87,14 @@ def _library_sources(
             name
             for name in names
             if join(folder, name) in found
-            and not ((entry := contents.entries[join(folder, name)]).kind == "link" and "/" in entry.value)
+            and not (
+                (entry := contents.entries[join(folder, name)]).kind == "link"
+                and "/" in entry.value
+            )
         ]
-        is_plain = all(name in usable or contents.entries[join(folder, name)].is_file for name in names)
+        is_plain = all(
+            name in usable or contents.entries[join(folder, name)].is_file for name in names
+        )
         yield from ((join(folder, each), target) for each in (["*.so*"] if is_plain else usable))
 
 
@@ -118,10 +125,14 @@ def uses_of(sdk: ResolvedSdk, component: str, is_system: Callable[[str], bool]) 
 
     def lacks(library: Library) -> list[str]:
         names = (name for each in sdk.with_needs([library]) for name in each.binary.needed)
-        unmet = (n for n in names if not (libraries.needed_as(n) or is_system(n) or sdk.is_host_library(n)))
+        unmet = (
+            n
+            for n in names
+            if not (libraries.needed_as(n) or is_system(n) or sdk.is_host_library(n))
+        )
         return list(dict.fromkeys(unmet))
 
-    shipped = sdk.with_needs((libraries[name] for name in sdk.declared))
+    shipped = sdk.with_needs(libraries[name] for name in sdk.declared)
     is_dependency = any(each in new for each in (*shipped, *_dlopened(sdk, shipped)))
     link = [] if is_dependency else _main_libraries(sdk, component, new)
     plugins = [each for each in new if set(link).intersection(sdk.with_needs([each])[1:])]
@@ -146,10 +157,18 @@ def uses_of(sdk: ResolvedSdk, component: str, is_system: Callable[[str], bool]) 
         for each, unmet in skipped.items()
     ]
     folder = sdk.plan.library_dirs[0]
-    static = [n for n in sdk.tree.names_in(folder) if sdk.tree.entries[join(folder, n)].component == component and sdk.is_static(n)]
-    has_headers = any(e.component == component for p, e in sdk.tree.entries.items() if p.startswith("include/"))
+    static = [
+        n
+        for n in sdk.tree.names_in(folder)
+        if sdk.tree.entries[join(folder, n)].component == component and sdk.is_static(n)
+    ]
+    has_headers = any(
+        e.component == component for p, e in sdk.tree.entries.items() if p.startswith("include/")
+    )
     usage = Usage(
-        include_dirs=("include",) if has_headers and "include" not in sdk.usage.include_dirs else (),
+        include_dirs=("include",)
+        if has_headers and "include" not in sdk.usage.include_dirs
+        else (),
         link=(*(library_stem(each.name) for each in link), *static[:_LINKED_AT_MOST]),
         vendor=tuple(sorted(_lasting_name(sdk, each) for each in vendor)),
     )
@@ -161,20 +180,25 @@ def uses_of(sdk: ResolvedSdk, component: str, is_system: Callable[[str], bool]) 
     return Uses(usage=usage, symlinks=symlinks, remarks=remarks)
 
 
-
-
 def _dlopened(sdk: ResolvedSdk, libraries: Iterable[Library]) -> list[Library]:
     loaders = (each for each in libraries if each.binary.symbols.uses_dlopen)
-    return [sdk.libraries.distinct[name] for each in loaders for name in sorted(sdk.names_inside(each))]
+    return [
+        sdk.libraries.distinct[name] for each in loaders for name in sorted(sdk.names_inside(each))
+    ]
 
 
 def _main_libraries(sdk: ResolvedSdk, component: str, new: list[Library]) -> list[Library]:
-    """Those named after the component; else the few that nothing else loads; else the central one."""
+    """The component's namesakes; else the few that nothing loads; else the central one."""
     word = re.escape(re.sub(r"^lib|[\W_]", "", component))
-    plain = {each: re.sub(r"^lib|[\W_]", "", basename(each.name).partition(".")[0].lower()) for each in new}
+    plain = {
+        each: re.sub(r"^lib|[\W_]", "", basename(each.name).partition(".")[0].lower())
+        for each in new
+    }
     if namesakes := [each for each in new if re.fullmatch(rf"{word}(rt|c|\d*)", plain[each])]:
         return namesakes
-    loaded = [other for each in new for other in (*sdk.with_needs([each])[1:], *_dlopened(sdk, [each]))]
+    loaded = [
+        other for each in new for other in (*sdk.with_needs([each])[1:], *_dlopened(sdk, [each]))
+    ]
     tops = [each for each in new if each not in loaded]
     if tops and len(tops) <= _LINKED_AT_MOST:
         return tops
@@ -188,4 +212,6 @@ def _lasting_name(sdk: ResolvedSdk, library: Library) -> str:
     if sdk.libraries.get(stem) == library:
         return stem
     is_alone = versioned and all(sdk.libraries[name] == library for name in versioned)
-    return f"{stem}.*" if is_alone else next(n for n, each in sdk.libraries.items() if each == library)
+    return (
+        f"{stem}.*" if is_alone else next(n for n, each in sdk.libraries.items() if each == library)
+    )

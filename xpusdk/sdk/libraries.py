@@ -4,7 +4,6 @@ The assembler and the review both ask here.
 """
 
 from __future__ import annotations
-from xpusdk.lockfile.model import Usage
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from typing import NamedTuple
 from xpusdk.elf.binary import Binary, code_hash, read_binary
 from xpusdk.elf.image import DamagedElfError
 from xpusdk.errors import XpusdkError
+from xpusdk.lockfile.model import Usage
 from xpusdk.sdk.tree import Entry, Tree, join
 from xpusdk.text import from_raw
 

@@ -1,13 +1,12 @@
 """A plan together with the tree that it makes: what the assembler and the review are handed."""
 
 from __future__ import annotations
-from xpusdk.elf.binary import library_names_in
 
-import mmap
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
+from xpusdk.elf.binary import library_names_in
 from xpusdk.errors import XpusdkError, raise_together
 from xpusdk.lockfile.model import Usage
 from xpusdk.lockfile.plan import Archive, Plan

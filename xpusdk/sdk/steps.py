@@ -1,18 +1,16 @@
 """Run a plan's steps as `rm -rf` and `cp -r --remove-destination` would, on trees in memory."""
 
 from __future__ import annotations
-from typing import NamedTuple
-import posixpath
-from collections.abc import Iterator
-from xpusdk.sdk.tree import is_glob
 
+import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError, raise_together
 from xpusdk.lockfile.model import Step
 from xpusdk.lockfile.plan import Archive
-from xpusdk.sdk.tree import FOLDER, Entry, LeavesTreeError, Tree, join
+from xpusdk.sdk.tree import FOLDER, Entry, LeavesTreeError, Tree, is_glob, join
 
 _ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|\.(tar|tgz|tbz2|txz|zip|whl|deb|conda)$")
 _LISTED_NAMES = 12

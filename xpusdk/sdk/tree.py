@@ -5,12 +5,11 @@ member can write through a link or outside a folder. Paths are UTF-8 with surrog
 """
 
 from __future__ import annotations
-from collections.abc import Iterable
 
 import hashlib
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
