@@ -8,8 +8,10 @@ import pytest
 import xpusdk
 from standin.mirror import build_mirror
 from standin.sources import Build
+from support.loaders import build_loaders
 from support.paddle import NEXT_XHPC
 from support.server import scripted_server
+from support.vendor import Vendor
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"
 
@@ -78,3 +80,13 @@ def standin_2026(tmp_path_factory):
 @pytest.fixture
 def sdk2026(standin_2026, isolated):
     return _copied_here(standin_2026)
+
+
+@pytest.fixture(scope="session")
+def loaders(tmp_path_factory):
+    return build_loaders(tmp_path_factory.mktemp("loaders"))
+
+
+@pytest.fixture
+def vendor(isolated):
+    return Vendor(Path.cwd())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import fetching, reviewing, wheels
 from benchmarks.timing import Bench
-from standin.pypi import CACHE
+from standin.real import CACHE
 
 SUITES = {
     "fetch": fetching.compare,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.timing import Bench
 from standin.mirror import build_mirror
-from standin.pypi import CACHE, PADDLE_2, real_wheel
+from standin.real import CACHE, PADDLE_2, real_wheel
 from standin.sources import Build
 
 _FOLDER = CACHE / "bench"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from benchmarks import sdk
 from benchmarks.timing import Bench, Case
-from standin.pypi import CACHE
+from standin.real import CACHE
 from standin.sources import Build
 
 _KERNELS = CACHE.parent / "examples/paddle-mini/kernels.c"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from standin.compiler import shared_library
-from standin.pypi import real_wheel
+from standin.real import real_wheel
 from support.commands import as_json, fails, run
 from support.paddle import built_wheel
 from support.wheels import INFO, assemble, contents

@@ -7,7 +7,7 @@ import pytest
 
 from standin.archive import write_archive
 from standin.compiler import shared_library
-from standin.pypi import real_wheel
+from standin.real import real_wheel
 from support.commands import ROOT, cli, fails, python, run
 from support.wheels import assemble, contents, libraries, make_wheel, pip_install, unpacked
 

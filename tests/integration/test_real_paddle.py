@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from standin.pypi import PADDLE_2, PADDLE_3, real_wheel
+from standin.real import PADDLE_2, PADDLE_3, real_wheel
 from standin.sources import LOADED_LINE
 from support.commands import cli, run
 from support.paddle import KERNELS

@@ -73,7 +73,8 @@ def libraries(wheel):
 
 def unpacked(wheel, folder="site"):
     with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(folder)
+        for member in archive.infolist():
+            Path(archive.extract(member, folder)).chmod(member.external_attr >> 16 & 0o777 or 0o644)
     return Path(folder).absolute()
 
 

@@ -122,8 +122,9 @@ def _symbol_table(
     order: str, symbols: Sequence[Definition], strings: _Strings, first_home: int
 ) -> bytes:
     rows, row = [bytes(24)], struct.Struct(order + "IBBHQQ")
-    # Linkers take data symbols with one value for aliases, so equal values stay equal.
-    places: dict[int, int] = {}
+    # Linkers take symbols with one value for aliases. So equal data stays equal, and apart from
+    # the functions.
+    places: dict[tuple[str, int], int] = {}
     for symbol in symbols:
         kind, info = symbol.info & 0xF, symbol.info
         if kind == elf.STT_GNU_IFUNC:
@@ -133,7 +134,7 @@ def _symbol_table(
         if symbol.section == elf.SHN_ABS:
             section, value = elf.SHN_ABS, symbol.value
         elif kind != elf.STT_FUNC:
-            value *= places.setdefault(symbol.value, len(places) + 1)
+            value *= places.setdefault((home, symbol.value), len(places) + 2)
         rows.append(
             row.pack(strings.offsets[symbol.name], info, symbol.other, section, value, symbol.size)
         )
