@@ -1,11 +1,11 @@
-"""REAL packages from PyPI, Debian and conda-forge, downloaded once into the checkout's .cache folder."""
+"""REAL packages from PyPI, Debian and conda-forge, downloaded once into .cache."""
 
 from __future__ import annotations
-import os
-from collections.abc import Callable
 
+import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from xpusdk.files import flocked
@@ -33,7 +33,15 @@ def real_deb(package: str) -> Path:
 
 def real_conda(spec: str) -> Path:
     def download(folder: Path) -> None:
-        create = ["micromamba", "create", "-qy", "--no-deps", "--download-only", "-p", folder / "env"]
+        create = [
+            "micromamba",
+            "create",
+            "-qy",
+            "--no-deps",
+            "--download-only",
+            "-p",
+            folder / "env",
+        ]
         variables = {**os.environ, "CONDA_PKGS_DIRS": str(folder)}
         subprocess.run([*create, "-c", "conda-forge", spec], env=variables, check=True)
 

@@ -26,7 +26,6 @@ from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.steps import root_of
 from xpusdk.sdk.tree import Tree, join
 from xpusdk.settings import DEFAULTS, Config, Settings, expanded
-from xpusdk.text import counted
 
 _NEW_DISTRO = "linux"
 
@@ -165,11 +164,13 @@ def _use_tables(client: Client, plan: Plan, name: str, only: str | None, guesses
     uses = draft.uses_of(sdk, name, lambda library: is_system(library, plan.arch))
     usage = uses.usage
     guesses += [f"programs link {', '.join(usage.link)}"] if usage.link else []
-    guesses += [
-        f"{counted(len(usage.vendor), 'library', 'libraries')} may be dlopen'ed: see `vendor`"
-    ] * bool(usage.vendor)
+    guesses += (
+        [f"{', '.join(usage.vendor)} may be dlopen'ed, so wheels get them"] if usage.vendor else []
+    )
     guesses += uses.remarks
     tables = write.table("", symlink=dict(uses.symlinks) or None)
+    if uses.removed:
+        tables += "\n" + write.table("[[steps]]", component=name, remove=uses.removed, wrapped=True)
     if values := {key: value for key, value in usage._asdict().items() if value}:
         tables += "\n" + write.table(
             "[[uses]]", when=[only] if only else None, **values, wrapped=True

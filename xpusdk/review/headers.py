@@ -158,8 +158,16 @@ def _positions(
     members: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
     for each in declarations:
         if each.is_positional:
-            members.setdefault(each.scope, []).append(each.tokens)
+            is_enumerator = each.scope[-1].startswith("enum")
+            members.setdefault(each.scope, []).append(
+                each.tokens if is_enumerator else _declarator(each.tokens)
+            )
     return members
+
+
+def _declarator(tokens: Sequence[str]) -> tuple[str, ...]:
+    """Without a default value or a body."""
+    return tuple(takewhile(lambda word: word not in ("=", "{"), tokens))
 
 
 def _declarations(lines: Sequence[str]) -> Iterator[_Declaration]:
@@ -225,19 +233,21 @@ def _scope_name(head: Sequence[str], lines: Sequence[str], number: int) -> str |
     rest = list(takewhile(lambda word: word != ":", head[index + 1 :]))
     if "=" in rest or rest[-1:] in ([")"], ["const"], ["noexcept"], ["override"]):
         return None
+    words = [word for word in takewhile(lambda word: word != "<", rest) if word != "final"]
+    name = "".join(words[-1:] + rest[rest.index("<") :] if "<" in rest else words[-1:])
     # `typedef struct { … } name;` has its name at the end.
     closing = (
         found[1]
         for line in islice(lines, number, None)
         if (found := re.search(r"\}\s*(\w*)", line))
     )
-    return f"{head[index]} {rest[-1] if rest else next(closing, '')}".strip()
+    return f"{head[index]} {name or next(closing, '')}".strip()
 
 
 def _is_positional(scope: str, tokens: Sequence[str]) -> bool:
     if not scope or scope.startswith("namespace") or _NO_DATA.intersection(tokens[:1]):
         return False
-    declarator = list(takewhile(lambda word: word not in ("=", "{"), tokens))
+    declarator = _declarator(tokens)
     is_pointer = ("(", "*") in pairwise(declarator)
     return (
         scope.startswith("enum")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from xpusdk.elf.binary import Binary
 from xpusdk.elf.symbols import Exports
 from xpusdk.review.findings import Observation
 from xpusdk.review.headers import declared_names, is_declared
-from xpusdk.sdk.libraries import library_stem, successors
+from xpusdk.sdk.libraries import Library, library_stem, successors
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import counted, raw
 
@@ -51,7 +51,7 @@ def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]
             rebuilt.append(f"{subject(name)}: {was.entry.size:,} -> {now.entry.size:,} bytes")
             for observation in (
                 *_link_changes(subject(name), was.binary, now.binary, heirs),
-                *_symbol_changes(subject(name), was.binary, now.binary, old, new),
+                *_symbol_changes(subject(name), was, now, old, new),
             ):
                 yield ranked(name, observation)
     if rebuilt:
@@ -80,41 +80,40 @@ def _link_changes(
 
 
 def _symbol_changes(
-    name: str, old: Binary, new: Binary, old_sdk: ResolvedSdk, new_sdk: ResolvedSdk
+    name: str, old: Library, new: Library, old_sdk: ResolvedSdk, new_sdk: ResolvedSdk
 ) -> Iterator[Observation]:
-    before, after = old.symbols.exports, new.symbols.exports
+    before, after = old.binary.symbols.exports, new.binary.symbols.exports
     if removed := _lost(before, after):
-        names = declared_names(old_sdk)
-        public, internal = _by_declaration(removed, names)
+        below = [*old_sdk.with_needs([old])[1:], *new_sdk.with_needs([new])[1:]]
+        api, rest = _api_first(removed, names := declared_names(old_sdk), below)
         summary = f"no longer exports {counted(len(removed), 'symbol')}"
-        if names and internal:
-            summary += (
-                f", of which headers declare {len(public):,}"
-                if public
-                else ", which no header declares"
-            )
         yield Observation(
             kind="symbols-removed",
             subject=name,
-            summary=summary,
-            symbols=(*public, *internal),
-            minor=bool(names and not public),
-            order=(-len(public),),
+            summary=f"{summary}, {len(api) or 'none'} of them in its API"
+            if names and rest
+            else summary,
+            symbols=(*api, *rest),
+            minor=bool(names and not api),
+            order=(-len(api),),
         )
     if gained := after.names - before.names:
-        public, internal = _by_declaration(gained, declared_names(new_sdk))
+        api, rest = _api_first(gained, declared_names(new_sdk), new_sdk.with_needs([new])[1:])
         summary = f"exports {counted(len(gained), 'new symbol')}"
-        yield Observation("symbols-added", name, summary, symbols=(*public, *internal), minor=True)
+        yield Observation("symbols-added", name, summary, symbols=(*api, *rest), minor=True)
 
 
-def _by_declaration(
-    symbols: Iterable[bytes], names: Collection[bytes]
+def _api_first(
+    symbols: Iterable[bytes], names: Collection[bytes], below: Sequence[Library]
 ) -> tuple[list[bytes], list[bytes]]:
-    public: list[bytes] = []
-    internal: list[bytes] = []
-    for symbol in sorted(symbols):
-        (public if is_declared(symbol, names) else internal).append(symbol)
-    return public, internal
+    """A library's API is what headers declare, less copies of what the libraries `below` export."""
+    api: list[bytes] = []
+    rest: list[bytes] = []
+    # Type information and virtual tables only follow their classes.
+    for symbol in sorted(symbols, key=lambda each: (each.startswith((b"_ZT", b"_ZG")), each)):
+        is_copy = any(symbol in each.binary.symbols.exports.names for each in below)
+        (api if is_declared(symbol, names) and not is_copy else rest).append(symbol)
+    return api, rest
 
 
 def _lost(old: Exports, new: Exports) -> tuple[bytes, ...]:

@@ -15,7 +15,7 @@ _LONGEST_LINE = 160
 _COUNTED_AS = {
     "symbols-removed": (
         "libraries that lose symbols",
-        "libraries that lose only undeclared symbols, or don't ship",
+        "libraries that lose none of their API, or don't ship",
     ),
     "symbols-added": ("libraries with new symbols",) * 2,
     "library-removed": ("libraries that are gone", "libraries that are gone, and didn't ship"),

@@ -20,6 +20,8 @@ _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh)$")
 # With more, linking them all is unlikely to be what anyone wants.
 _LINKED_AT_MOST = 3
 _NAMED = 4
+# So many plugins with one prefix come and go between releases.
+_FAMILY = 4
 
 
 class Layout(NamedTuple):
@@ -115,6 +117,8 @@ class Uses(NamedTuple):
     usage: Usage
     # The link names that it lacks, with their targets.
     symlinks: tuple[tuple[str, str], ...]
+    # The members of a family of plugins that are not vendored, so that one glob names the rest.
+    removed: tuple[str, ...]
     remarks: list[str]
 
 
@@ -155,6 +159,7 @@ def uses_of(sdk: ResolvedSdk, component: str, is_system: Callable[[str], bool]) 
     remarks += [
         f"{each.name} may be dlopen'ed, and is left out since it needs {abridged(unmet, _NAMED)}"
         for each, unmet in skipped.items()
+        if each in new
     ]
     folder = sdk.plan.library_dirs[0]
     static = [
@@ -165,19 +170,33 @@ def uses_of(sdk: ResolvedSdk, component: str, is_system: Callable[[str], bool]) 
     has_headers = any(
         e.component == component for p, e in sdk.tree.entries.items() if p.startswith("include/")
     )
+    names, removed = {each: _lasting_name(sdk, each) for each in vendor}, []
+    prefixes = [
+        each.name.partition("_")[0] + "_" for each in vendor if each in new and "_" in each.name
+    ]
+    for prefix in (each for each in dict.fromkeys(prefixes) if prefixes.count(each) >= _FAMILY):
+        names |= {each: f"{prefix}*" for each in vendor if each.name.startswith(prefix)}
+        removed += [each for each in new if each.name.startswith(prefix) and each not in shipped]
+    if removed:
+        remarks.append(f"a step removes {len(removed)} more that the glob in `vendor` would bring")
     usage = Usage(
         include_dirs=("include",)
         if has_headers and "include" not in sdk.usage.include_dirs
         else (),
         link=(*(library_stem(each.name) for each in link), *static[:_LINKED_AT_MOST]),
-        vendor=tuple(sorted(_lasting_name(sdk, each) for each in vendor)),
+        vendor=tuple(sorted(set(names.values()))),
     )
     symlinks = tuple(
         (join(folder, stem), _lasting_name(sdk, each))
         for each in link
         if (stem := library_stem(each.name)) not in libraries
     )
-    return Uses(usage=usage, symlinks=symlinks, remarks=remarks)
+    return Uses(
+        usage=usage,
+        symlinks=symlinks,
+        removed=tuple(sorted(join(folder, f"{library_stem(each.name)}*") for each in removed)),
+        remarks=remarks,
+    )
 
 
 def _dlopened(sdk: ResolvedSdk, libraries: Iterable[Library]) -> list[Library]:
