@@ -1,5 +1,6 @@
 """The layers and the public API of docs/architecture.md and docs/api.md."""
 
+import ast
 import re
 
 import pytest
@@ -9,21 +10,30 @@ from support.commands import ROOT
 
 BASE = {"errors", "events", "files", "text"}
 SDK = BASE | {"lockfile", "elf", "sdk"}
+ENGINE = SDK | {"settings", "project", "fetcher", "assembler", "review"}
 MAY_IMPORT = {
     "lockfile": BASE,
     "elf": BASE,
     "sdk": SDK,
-    "fetcher": SDK,
+    "fetcher": SDK | {"settings"},
     "assembler": SDK,
-    "review": SDK,
-    "operations": SDK | {"fetcher", "assembler", "review"},
-    "cli": BASE | {"operations", "lockfile", "review"},
+    "review": SDK | {"assembler"},
+    "operations": ENGINE,
+    "cli": ENGINE - {"assembler", "elf", "sdk", "project"} | {"operations"},
+    "backend": ENGINE | {"operations", "cli"},
+}
+SOURCES = {
+    path: path.read_text()
+    for folder in ("xpusdk", "xpusdk/fetcher", "xpusdk/assembler")
+    for path in (ROOT / folder).rglob("*.py")
 }
 
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_each_layer_imports_only_those_below_and_names_no_vendor(package):
-    sources = {path: path.read_text() for path in (ROOT / "xpusdk" / package).rglob("*.py")}
+    sources = {
+        p: text for p, text in SOURCES.items() if p.is_relative_to(ROOT / "xpusdk" / package)
+    }
     assert sources
     for path, text in sources.items():
         assert set(re.findall(r"from xpusdk\.(\w+)", text)) <= MAY_IMPORT[package] | {package}, path
@@ -31,9 +41,21 @@ def test_each_layer_imports_only_those_below_and_names_no_vendor(package):
             assert not re.search("paddle|kunlun|xhpc|libxpu", text, re.IGNORECASE), path
 
 
+def test_only_settings_reads_the_environment():
+    readers = [
+        path.name for path, text in SOURCES.items() if re.search(r"os\.(environ|getenv)", text)
+    ]
+    assert readers == ["settings.py"]
+
+
+def test_each_class_says_what_it_is():
+    nodes = (node for text in SOURCES.values() for node in ast.walk(ast.parse(text)))
+    assert [n.name for n in nodes if isinstance(n, ast.ClassDef) and not ast.get_docstring(n)] == []
+
+
 def test_the_public_api_is_the_documented_one():
     manual = (ROOT / "docs/api.md").read_text()
-    assert len(xpusdk.__all__) == 19
+    assert len(xpusdk.__all__) == 20
     for name in xpusdk.__all__:
         assert getattr(xpusdk, name)
         assert f"`{name}" in manual

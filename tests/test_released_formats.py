@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from support.archives import snapshot
-from support.commands import ROOT, as_json, cli
+from support.commands import ROOT, as_json, cli, run
+from support.wheels import assemble, contents
 
 RELEASES = sorted((ROOT / "tests/data/released").iterdir())
 
@@ -19,7 +20,30 @@ def test_the_lockfile_store_mirror_and_sbom(release, source):
     assert as_json("lock", "--offline")["pinned"] == []
     cli("fetch", "--offline")
     assert sorted(snapshot("xpu", "lib")) == ["lib/liba.so", "lib/liba.so.1"]
-    (wheel,) = release.glob("*.whl")
+    (wheel,) = release.glob("paddle-*.whl")
     assert as_json("check", wheel)["wheels"][0]["features"] == ["extra"]
     cli("wheel", wheel, "--with", "extra")
     assert Path("wheelhouse", wheel.name).exists()
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
+def test_a_wheels_recipe_a_split_pair_and_a_tree(release):
+    shutil.copytree(release / "mirror", "mirror")
+    cli("fetch", "--from-wheel", next(release.glob("paddle-*.whl")), "--out", "from-wheel")
+    assert "lib/liba.so.1" in snapshot("from-wheel", "lib")
+    cli("check", *release.glob("split/*.whl"))
+    shutil.copy(release / "sdk.lock.toml", ".")
+    run("tar", "xf", release / "tree.tar.gz")
+    assert as_json("check", "--tree", "xpu", *release.glob("paddle-*.whl"))["ok"]
+    assert as_json("fetch", "--with", "extra")["removed"] == 0
+
+
+def test_a_wheel_of_0_1_0_gets_a_warning_and_is_upgraded():
+    shutil.copytree(RELEASES[0] / "mirror", "mirror")
+    (old,) = RELEASES[0].glob("*.whl")
+    assert "only a lockfile can tell its SDK" in cli("check", old).stderr
+    shutil.copy(RELEASES[0] / "sdk.lock.toml", ".")
+    assert "may lead to another generation" in cli("check", old).stderr
+    new = assemble(old, "--with", "extra")
+    assert "warning" not in cli("check", new).stderr
+    assert contents(new)["paddle/libs/liba.so.1"] == contents(old)["paddle/libs/liba.so"]

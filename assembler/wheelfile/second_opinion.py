@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from wheel.wheelfile import WheelFile
@@ -15,6 +16,13 @@ from xpusdk.errors import XpusdkError
 
 
 def read_with_second_opinion(reader: WheelReader, scratch: Path) -> Wheel:
+    """With the faults that assembling would mend, too."""
+    wheel = _read(reader, scratch)
+    stray = XpusdkError("it has bytes that belong to no member, which uv and PyPI refuse")
+    return replace(wheel, faults=wheel.faults + (stray,) * reader.directory.has_stray_bytes)
+
+
+def _read(reader: WheelReader, scratch: Path) -> Wheel:
     """It opens every member, and inflates the small ones. Ours inflates the rest, much faster."""
     try:
         archive = WheelFile(reader.path)

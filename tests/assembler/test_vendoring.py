@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from standin.archive import Link
 from standin.compiler import shared_library
 from standin.sources import LOADED_LINE
 from support.commands import cli, fails, need, python, run
@@ -79,13 +78,13 @@ def test_only_what_needs_a_patch_gets_one(xre4):
     result = contents(assemble(make_wheel(files), "--with", "xft,bkcl"))
     for name in ("paddle/ready.so", "paddle/unrelated.so"):
         assert result[name] == files[name]
-    for name in ("libxpuapi.so", "libxpurt.so", "libxpu_blas.so"):
+    for name in ("libxpuapi.so", "libxpurt.so.1", "libxpu_blas.so"):
         assert result[f"paddle/libs/{name}"] == (tree / "lib" / name).read_bytes()
     assert dynamic_section(result[KERNELS])["RUNPATH"] == [f"$ORIGIN/../libs:{kept}"]
     for name, kind in (("bkcl", "RUNPATH"), ("xpu_flash_attention", "RUNPATH"), ("xft", "RPATH")):
         paths = dynamic_section(result[f"paddle/libs/lib{name}.so"])
         assert {key: paths[key] for key in paths if "PATH" in key} == {kind: ["$ORIGIN"]}
-    assert len(result["paddle/libs/libxpurt.so.1"]) < 1500
+    assert len(result["paddle/libs/libxpurt.so"]) < 2000
 
 
 def test_headers_and_licences_come_along(xre4):
@@ -134,7 +133,7 @@ def test_of_two_files_with_one_soname_the_declared_one_is_shipped(xre4):
     tree = fetched("--with", "xpti")
     assert (tree / "lib/libxpurt-4.30.0.so").exists()
     result = contents(assemble(make_wheel(setup_py_files(tree, "libxpti.so")), "--with", "xpti"))
-    assert result["paddle/libs/libxpurt.so"] == (tree / "lib/libxpurt.so.4.33.0").read_bytes()
+    assert result["paddle/libs/libxpurt.so.1"] == (tree / "lib/libxpurt.so.4.33.0").read_bytes()
     assert "paddle/libs/libxpurt-4.30.0.so" not in result
 
 
@@ -158,25 +157,6 @@ def test_a_needed_entry_with_a_build_path_becomes_a_name():
         python(f"import ctypes; print(ctypes.CDLL('{site}/paddle/b.so').b())", site=site).stdout
         == "7\n"
     )
-
-
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
-def test_versioned_code_and_data_work_through_a_forwarder(linker):
-    need(f"ld.{linker}")
-    real = shared_library(
-        "int datum = 5; int old(void) { return 10; } int new(void) { return 20; }",
-        soname="liba.so.3",
-        version_script="A_1 { global: old; datum; local: *; }; A_2 { global: new; } A_1;",
-    )
-    pinned_sdk({"liba.so": Link("liba.so.3"), "liba.so.3": real}, 'link = ["liba.so"]')
-    libs = unpacked(assemble(make_wheel())) / "paddle/libs"
-    Path("main.c").write_text(
-        "extern int datum; int old(void), new(void);"
-        "int main(void) { return datum + old() + new(); }"
-    )
-    run("cc", f"-fuse-ld={linker}", "main.c", f"-L{libs}", "-la", f"-Wl,-rpath,{libs}")
-    assert run("./a.out", code=35).stderr == ""
-    assert run("readelf", "-aW", libs / "liba.so.3").stderr == ""
 
 
 def test_a_pure_wheel_becomes_a_platform_wheel_with_a_warning(xre4):

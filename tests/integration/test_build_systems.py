@@ -1,6 +1,8 @@
 """Real CMake, ninja, pkg-config and pypa/build against the stand-in."""
 
 import json
+import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -8,11 +10,12 @@ from urllib.parse import quote
 
 import pytest
 
+from standin.compiler import shared_library
 from standin.mirror import build_mirror
-from standin.sources import LOADED_LINE
-from support.commands import ROOT, as_json, cli, fails, need, python, run
-from support.paddle import ANSWERS
-from support.wheels import assemble, make_wheel, unpacked
+from standin.sources import LOADED_LINE, OPENMP
+from support.commands import ROOT, as_json, cli, fails, need, python, replace_in, run
+from support.paddle import ANSWERS, KERNELS, fetched
+from support.wheels import assemble, contents, make_wheel, unpacked
 
 PROGRAM = """
 #include <xpu/xdnn.h>
@@ -77,7 +80,8 @@ def test_the_module_builds_cpp_and_follows_the_lockfile(xre4):
     assert (found["XPU_INC_DIR"], found["XPU_LIB_DIR"]) == (f"{tree}/include", f"{tree}/lib")
     for key, name in LIBRARIES.items():
         assert found[f"XPU_{key}_LIB_NAME"] == f"lib{name}.so"
-        assert found[f"XPU_{key}_LIB"] == f"{tree}/lib/lib{name}.so"
+        is_off = key in ("XFT", "XPTI")
+        assert found.get(f"XPU_{key}_LIB") == (None if is_off else f"{tree}/lib/lib{name}.so")
     assert (found["XPU_BASE_DATE"], found["XPU_XCCL_BASE_VERSION"]) == ("20231203", "1.1.7.1")
     run("ninja", "-C", build)
     assert run(build / "main", code=EXIT_CODE).stderr == f"{LOADED_LINE}\n"
@@ -179,3 +183,146 @@ def test_a_version_stays_text_everywhere(xre4):
     )
     Path("CMakeLists.txt").write_text(PADDLE_LIKE)
     assert configure("WITH_XPU_XHPC=ON")["XPU_XHPC_BASE_DATE"] == version
+
+
+# The traits of Paddle's file: it links by variable, whether or not that is set, and its programs
+# have a RUNPATH and nothing else.
+PADDLES_PART = """
+enable_language(CXX)
+include_directories(${XPU_INC_DIR} ${XPU_INC_DIR}/xhpc/xblas)
+add_library(xpulib INTERFACE)
+target_link_libraries(xpulib INTERFACE -Wl,--no-as-needed
+  ${XPU_RT_LIB} ${XPU_API_LIB} ${XPU_BKCL_LIB} ${XPU_XFT_LIB})
+add_executable(main program.cc)
+target_link_libraries(main xpulib)
+"""
+
+
+@pytest.mark.parametrize(
+    ("sdk", "options", "xre"),
+    [
+        ("xre4", "", "20231203"),
+        ("xre5", "WITH_XPU_XRE5=ON WITH_XPU_BKCL=ON", "5.0.21.19"),
+        ("sdk2026", "WITH_XPU_XRE5=ON WITH_XPU_BKCL=ON WITH_XPU_XFT=ON WITH_XPU_FFT=ON", "5.7.0.0"),
+        ("sdk2026", "WITH_XPU_XRE5=OFF WITH_XPU_BKCL=ON XPU_XRE_BASE_VERSION=4.32.0.1", "4.32.0.1"),
+    ],
+)
+def test_a_paddle_shaped_project_links_runs_and_finds_its_headers(request, sdk, options, xre):
+    request.getfixturevalue(sdk)
+    Path("program.cc").write_text("#include <xpu/xdnn.h>\nint main() { return xpu_add(2, 3); }")
+    Path("CMakeLists.txt").write_text(PADDLE_LIKE + PADDLES_PART)
+    assert configure(*options.split())["XPU_XRE_BASE_VERSION"] == xre
+    run("ninja", "-C", "build")
+    run("build/main", code=5)
+    walked = os.walk("build/third_party/xpu/src/extern_xpu/xpu")
+    assert any(
+        folder.endswith("/xpu/include/xpu") and "xdnn.h" in files for folder, _, files in walked
+    )
+
+
+@pytest.mark.parametrize(
+    ("sdk", "option", "message"),
+    [
+        ("xre4", "WITH_XPU_XRE5=ON", "only for WITH_XPU_XRE5=OFF"),
+        ("xre5", "WITH_XPU_XRE5=OFF", "only for WITH_XPU_XRE5=ON"),
+        ("xre5", "WITH_XPU_FFT=ON", "only for WITH_XPU_FFT=OFF"),
+        ("xre5", "WITH_ARM=ON", "ARM=OFF|no distro `kylin`"),
+        ("xre4", "XPU_XHPC_BASE_DATE=20240101", "xpusdk bump xhpc=20240101"),
+        ("xre4", "XPU_BASE_URL=https://sdk.example.com", "XPUSDK_MIRRORS"),
+    ],
+)
+@pytest.mark.parametrize("has_table", [True, False], ids=["cmake table", "as 0.1.0 wrote it"])
+def test_no_option_is_ignored_in_silence(request, sdk, option, message, has_table):
+    lockfile = request.getfixturevalue(sdk)
+    if not has_table:
+        lockfile.write_text(re.sub(r"(?s)\[cmake\..*?(?=\[pins)", "", lockfile.read_text()))
+    Path("CMakeLists.txt").write_text(PADDLE_LIKE)
+    assert re.search(
+        message, " ".join(run("cmake", "-B", "build", f"-D{option}", code=1).stderr.split())
+    )
+
+
+def test_a_new_option_needs_only_the_lockfile(sdk2026):
+    replace_in(sdk2026, "[cmake.features]\n", '[cmake.features]\nWITH_NEW = "xft"\n')
+    replace_in(sdk2026, 'WITH_XPU_XFT = "xft"\n', "")
+    Path("CMakeLists.txt").write_text(PADDLE_LIKE)
+    assert configure("WITH_XPU_XRE5=ON", "WITH_NEW=ON")["XPUSDK_FEATURES"] == "xft"
+    found = configure("WITH_XPU_XRE5=ON", "WITH_ARM=ON", "WITH_XPU_FFT=ON", build="arm")
+    assert (found["XPU_XCCL_BASE_VERSION"], found["XPU_FFT_BASE_DATE"]) == ("20251104", "20251017")
+
+
+def test_xpu_lib_root_becomes_overrides(xre5, monkeypatch):
+    (archive,) = build_mirror(Path("mine"), "paddle-2025.04", ["ubuntu"], only={"xccl": "dev"})
+    monkeypatch.setenv("XPU_LIB_ROOT", str(archive.parent.absolute()))
+    monkeypatch.setenv("XPU_XCCL_DIR_NAME", "xccl_Linux_x86_64")
+    Path("CMakeLists.txt").write_text(PADDLE_LIKE)
+    assert configure("WITH_XPU_BKCL=ON")["XPU_XCCL_BASE_VERSION"] == "3.0.2.5+local"
+    result = as_json("wheel", make_wheel(), "--tree", "build/third_party/install/xpu")
+    assert result["version_fields"]["xpu_xccl"] == "3.0.2.5+local"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--with bkcl,xft,fft,xpti", "--with mkl", "--with xre4,bkcl", "--distro kylin --with fft"],
+)
+def test_the_2026_sdk_goes_into_a_wheel(sdk2026, flags):
+    tree, is_arm = fetched(*flags.split()), "kylin" in flags
+    files = (
+        {
+            "paddle/libs/libiomp5.so": shared_library(
+                OPENMP, soname="libiomp5.so", version_script="VERSION { *; };"
+            )
+        }
+        if "mkl" in flags
+        else {}
+    )
+    files |= {
+        f"paddle/libs/{path.name}": path.read_bytes() for path in tree.glob("lib/libxpuToolsExt.so")
+    }
+    files[KERNELS] = shared_library("int x;", arch="aarch64" if is_arm else "x86_64")
+    wheel = make_wheel(files, f"py3-none-linux_{'aarch64' if is_arm else 'x86_64'}")
+    result = assemble(wheel, "--tree", tree, "--link", KERNELS)
+    assert "manylinux" in result.name
+    assert "paddle/include/xpu/kernel/simd.h" not in contents(result)
+    assert ("paddle/include/xpu/half.hpp" in contents(result)) == ("xre4" not in flags)
+    if not is_arm:
+        call = "xpu_add(28, 2)" if "xre4" in flags else "xblas_jit()"
+        done = python(
+            f"import ctypes; print(ctypes.CDLL('{unpacked(result)}/{KERNELS}').{call})", site="."
+        )
+        assert (done.stdout, done.stderr) == ("30\n", f"{LOADED_LINE}\n")
+
+
+@pytest.mark.parametrize("route", ["pkg-config", "IMPORTED_TARGET", "find_package"])
+@pytest.mark.parametrize("name", ["libv.so", "libv.so.1"])
+def test_defines_and_folders_reach_the_compiler_as_they_are(vendor, route, name):
+    text = """a b"c\\d#e$f'g""" + ("${h};$<i>" if route != "IMPORTED_TARGET" else "")
+    vendor.library()
+    vendor.lock(f"link = [{name!r}]\ndefines = [{json.dumps('TEXT=' + json.dumps(text))}]")
+    tree = fetched("--out", "the sdk")
+    Path("main.c").write_text(
+        "#include <stdio.h>\nint v(void); int main(void) { puts(TEXT); return v(); }"
+    )
+    env = {"PKG_CONFIG_PATH": str(tree / "pkgconfig"), "CMAKE_PREFIX_PATH": str(tree)}
+    if route == "pkg-config":
+        run(
+            "cc",
+            "main.c",
+            "-o",
+            "main",
+            *shlex.split(run("pkg-config", "--cflags", "--libs", "xpusdk", env=env).stdout),
+        )
+    else:
+        find, target = {
+            "IMPORTED_TARGET": (
+                "find_package(PkgConfig)\npkg_check_modules(X REQUIRED IMPORTED_TARGET xpusdk)",
+                "PkgConfig::X",
+            ),
+            "find_package": ("find_package(xpusdk REQUIRED)", "xpusdk::sdk"),
+        }[route]
+        Path("CMakeLists.txt").write_text(
+            f"cmake_minimum_required(VERSION 3.18)\nproject(p C)\n{find}\n"
+            f"add_executable(main main.c)\ntarget_link_libraries(main {target})\n"
+        )
+        run("sh", "-c", "cmake -G Ninja . && ninja", env=env)
+    assert run("./main", code=1, env={"LD_LIBRARY_PATH": str(tree / "lib")}).stdout == f"{text}\n"

@@ -32,11 +32,18 @@ def test_an_installed_xpusdk_makes_the_same_wheel(xre4, python, origin):
         run(sys.executable, "-m", "build", "--no-isolation", "-o", "built", "source")
         (requirement,) = Path("built").glob("*.whl")
     run(python, "-m", "venv", "venv")
-    run("venv/bin/pip", "install", "-q", "--no-compile", requirement)
+    # The second leaves patchelf where its own record does not look for it.
+    target = ["--target", "venv/target"] if origin == "git" else []
+    run("venv/bin/pip", "install", "-q", "--no-compile", *target, requirement)
     shutil.rmtree("source")
     Path("user").mkdir()
-    env = {"PATH": "/nonexistent", "XPUSDK_STORE": "store"}
+    env = {
+        "PATH": "/nonexistent",
+        "XPUSDK_STORE": "store",
+        "PYTHONPATH": str(Path("venv/target").absolute()),
+    }
+    program = Path("venv/target" if target else "venv", "bin/xpusdk").absolute()
     for command in (["init"], ["lock"], ["fetch"], ["wheel", wheel], ["bump", "xhpc=20231215"]):
-        run(Path("venv/bin/xpusdk").absolute(), *command, cwd="user", env=env)
+        run(program, *command, cwd="user", env=env)
     assert next(Path("user/wheelhouse").iterdir()).read_bytes() == expected
-    assert list(Path("venv").glob("lib/*/site-packages/xpusdk/py.typed"))
+    assert list(Path("venv").glob("**/xpusdk/py.typed"))

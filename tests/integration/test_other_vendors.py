@@ -1,5 +1,6 @@
 """SDKs that the engine knows nothing about."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,8 +8,8 @@ import pytest
 
 from standin.archive import write_archive
 from standin.compiler import shared_library
-from standin.real import real_wheel
-from support.commands import ROOT, cli, fails, python, run
+from standin.real import real_conda, real_deb, real_wheel
+from support.commands import ROOT, cli, fails, need, python, replace_in, run
 from support.wheels import assemble, contents, libraries, make_wheel, pip_install, unpacked
 
 TO_PTX = r"""
@@ -92,3 +93,91 @@ def test_an_ascend_shaped_sdk_leaves_the_driver_to_the_host():
 def test_a_missing_dlsym_symbol_fails():
     ascend_shaped("HcclRenamed")
     assert "libhccl.so lacks HcclSetConfig, declared for dlsym" in fails("wheel", make_wheel())
+
+
+def added(name, package):
+    """`xpusdk add`, with a real package served from the test's mirror."""
+    file = Path("mirror/sdk.example.com", re.sub(r"\d+%3a", "", package.name))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.symlink_to(package)
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    return cli("add", name, f"https://sdk.example.com/{file.name}").stdout
+
+
+def built(source):
+    """The installed extension, with no SDK tree or store left."""
+    Path("ext.c").write_text(source)
+    cli("run", "--", "sh", "-c", "cc -w -shared -fPIC ext.c $(pkg-config --libs xpusdk) -o ext.so")
+    site = unpacked(assemble(make_wheel({"paddle/ext.so": Path("ext.so").read_bytes()})))
+    run("rm", "-r", "xpu", "store")
+    return site / "paddle/ext.so"
+
+
+DOT = (
+    "double cblas_ddot(); int entry(void) { double x[] = {1, 2, 3}; "
+    "return cblas_ddot(3, x, 1, x, 1); }"
+)
+
+
+@pytest.mark.pypi
+def test_openblas_from_conda_forge(loaders):
+    need("micromamba")
+    assert "needs libgfortran.so.5" in added("openblas", real_conda("libopenblas=0.3.30"))
+    added("gfortran", real_conda("libgfortran5=15.2.0"))
+    assert loaders[0].call(built(DOT)).stdout == "14 "
+    assert "manylinux" in next(Path("wheelhouse").iterdir()).name
+
+
+@pytest.mark.pypi
+def test_libmagic_from_debian(loaders):
+    need("apt-get")
+    assert "needs liblzma.so.5, libbz2.so.1.0" in added("magic", real_deb("libmagic1"))
+    for name, package in (
+        ("magic-dev", "libmagic-dev"),
+        ("lzma", "liblzma5"),
+        ("bz2", "libbz2-1.0"),
+    ):
+        added(name, real_deb(package))
+    extension = built(
+        "#include <magic.h>\nint entry(void) { return magic_version() == MAGIC_VERSION; }"
+    )
+    assert loaders[0].call(extension).stdout == "1 "
+
+
+@pytest.mark.pypi
+def test_openvino_finds_its_plugins_and_its_bump_is_short(loaders):
+    added("openvino", real_wheel("openvino==2024.6.0", "3.11"))
+    extension = built(
+        "#include <openvino/c/openvino.h>\n"
+        "int entry(void) { ov_core_t *core; ov_core_version_list_t found;"
+        "return !ov_core_create(&core) && !ov_core_get_versions_by_device_name(core, "
+        '"CPU", &found) && found.size; }'
+    )
+    assert loaders[0].call(extension).stdout == "1 "
+    newer = real_wheel("openvino==2025.2.0", "3.11")
+    Path("mirror/sdk.example.com", newer.name).symlink_to(newer)
+    review = cli(
+        "bump", "openvino=2025.2.0", "--url", f"openvino=https://sdk.example.com/{newer.name}"
+    ).stdout
+    assert review.count("\n") <= 80
+    assert "ov_common.h: changes enum ov_element_type_e" in review
+    assert "now needs" not in review
+
+
+@pytest.mark.pypi
+def test_two_private_builds_of_nvjitlink_share_a_process(tmp_path, monkeypatch, loaders):
+    source = (
+        "#include <nvJitLink.h>\n"
+        "int entry(void) { unsigned major, minor; nvJitLinkVersion(&major, &minor); return minor; }"
+    )
+    extensions = []
+    for version in ("12.4.127", "12.9.86"):
+        (tmp_path / version).mkdir()
+        monkeypatch.chdir(tmp_path / version)
+        monkeypatch.setenv("XPUSDK_MIRRORS", "mirror")
+        monkeypatch.setenv("XPUSDK_STORE", "store")
+        added("nvjitlink", real_wheel(f"nvidia-nvjitlink-cu12=={version}"))
+        replace_in("sdk.lock.toml", "[[uses]]\n", '[[uses]]\nprivate = ["libnvJitLink.so*"]\n')
+        extensions.append(built(source))
+    assert loaders[0].call(*extensions).stdout == "4 9 "
+    assert loaders[0].call(*extensions[::-1]).stdout == "9 4 "

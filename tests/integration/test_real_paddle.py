@@ -1,15 +1,16 @@
 """REAL paddlepaddle wheels from PyPI (CPU builds), with the stand-in SDK."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from standin.real import PADDLE_2, PADDLE_3, real_wheel
+from standin.real import PADDLE_2, PADDLE_3, real_conda, real_wheel
 from standin.sources import LOADED_LINE
-from support.commands import cli, run
+from support.commands import cli, need, run
 from support.paddle import KERNELS
 from support.wheels import assemble
 
@@ -89,3 +90,32 @@ def test_xre_5_and_a_downstream_library(xre5):
         )
         assert (done.stdout, done.stderr.count(LOADED_LINE)) == ("8096\n", 1)
         assert "no version information" not in done.stderr
+
+
+def test_with_a_private_libgomp_and_repaired_search_paths_it_earns_manylinux():
+    need("micromamba")
+    package = real_conda("libgomp=15.2.0")
+    Path("mirror/sdk.example.com").mkdir(parents=True)
+    Path("mirror/sdk.example.com", package.name).symlink_to(package)
+    cli("add", "gomp", f"https://sdk.example.com/{package.name}")
+    text = (
+        Path("sdk.lock.toml")
+        .read_text()
+        .replace("[[uses]]\n", '[[uses]]\nprivate = ["libgomp.so*"]\n')
+    )
+    layout = 'library-dir = "paddle/libs"\nrepair-search-paths = true'
+    Path("sdk.lock.toml").write_text(re.sub("library-dir = .*", layout, text))
+    result = assemble(real_wheel(PADDLE_3))
+    assert result.name.endswith("-manylinux_2_28_x86_64.whl")
+    assert (
+        json.loads(run("auditwheel", "show", "--json", result).stdout)["overall_tag"]
+        == "manylinux_2_28_x86_64"
+    )
+    code = (
+        "import paddle; print((paddle.ones([2]) + 1).tolist()); "
+        "print(open('/proc/self/maps').read())"
+    )
+    output = run(installed(result), "-c", code, env={"HOME": str(Path.cwd())}).stdout
+    assert output.startswith("[2.0, 2.0]")
+    (gomp,) = set(re.findall(r"/\S*libgomp\S*", output))
+    assert "/paddle/libs/libgomp-" in gomp

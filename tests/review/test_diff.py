@@ -12,6 +12,7 @@ from standin.sources import FC_FUSION_BFLOAT16
 from support.commands import as_json, cli, commit_lockfile, fails, git, replace_in, run
 from support.other_sdk import pinned_sdk
 from support.paddle import KERNELS, built_wheel, fetched, kernels
+from support.vendor import CALLS_V, V
 from support.wheels import assemble, make_wheel
 
 BFLOAT16 = "int baidu::xpu::xblas::fc_fusion<bfloat16>(int)"
@@ -121,11 +122,12 @@ def test_what_can_break_a_library():
     assert [
         (f.subject, f.summary, *f.symbols) for f in review.findings if f.level == "breaking"
     ] == [
-        ("libgone.so", "is gone from sdk"),
-        ("libv.so", "no longer exports 1 symbol", b"f@V1"),
         ("liba.so", "SONAME liba.so.1 -> liba.so.2"),
         ("liba.so", "now needs libnew.so"),
         ("liba.so", "needs GLIBC_2.25, up from GLIBC_2.2.5"),
+        # No wheel gets these.
+        ("libgone.so", "is gone from sdk"),
+        ("libv.so", "no longer exports 1 symbol", b"f@V1"),
     ]
     wheel = make_wheel({KERNELS: shared_library("int x;", needs={"liba.so": before["liba.so.1"]})})
     (broken,) = xpusdk.diff("old.toml", against=wheel).breaks
@@ -165,3 +167,90 @@ def test_old_contents_are_seen_through_a_renamed_top_folder(xre5):
         run("tar", "czf", archive.parent.with_name("6") / f"{name}6.tar.gz", f"{name}6")
     first = xpusdk.bump({"xre": "6"}).review.findings[0]
     assert (first.kind, first.distros) == ("contents-unchanged", ("ubuntu", "bdcentos"))
+
+
+def bumped(vendor, change, uses='link = ["libv.so"]'):
+    """The review of what `change` does to the SDK."""
+    vendor.lock(uses)
+    shutil.copy("sdk.lock.toml", "old.toml")
+    change()
+    vendor.publish("2")
+    return xpusdk.bump({"sdk": "2"}).review
+
+
+def test_two_major_versions_are_two_libraries(vendor):
+    first = vendor.library("libv.so.1")
+    vendor.library("libv.so.2")
+    (finding,) = (
+        each for each in bumped(vendor, first.unlink).findings if each.level == "breaking"
+    )
+    assert (finding.kind, finding.subject) == ("library-removed", "libv.so.1")
+
+
+def test_a_new_soname_is_one_finding(vendor):
+    def build(major):
+        for old in vendor.lib.glob("libv.so.*"):
+            old.unlink()
+        real = vendor.library(f"libv.so.{major}")
+        for name in "abc":
+            vendor.library(f"lib{name}.so", CALLS_V, real)
+
+    build(1)
+    kinds = [each.kind for each in bumped(vendor, lambda: build(2)).findings]
+    assert [
+        kind for kind in kinds if kind not in ("sizes", "version-changed", "libraries-rebuilt")
+    ] == ["soname-changed"]
+
+
+def test_declared_symbols_and_shipped_libraries_come_first(vendor):
+    (vendor.lib / "v.h").write_text(
+        "/* aaa_inner */ int v(void), zzz_public(void), unshipped(void);"
+    )
+    vendor.library(source=V + "int aaa_inner, zzz_public;")
+    vendor.library("liba.so", "int unshipped;")
+    review = bumped(vendor, lambda: (vendor.library(), vendor.library("liba.so", "")))
+    assert [(each.subject, each.symbols, each.minor) for each in review.findings[:2]] == [
+        ("libv.so", (b"zzz_public", b"aaa_inner"), False),
+        ("liba.so", (b"unshipped",), True),
+    ]
+
+
+def test_one_real_change_shows_among_many_harmless_ones(vendor):
+    def headers(year, field="", added=""):
+        for n in range(300):
+            body = (
+                f"struct s{n} {{\n  int size;\n{field * (n == 250)}}};\n"
+                f"{added.format(n) * (n < 100)}"
+            )
+            (vendor.lib / f"h{n:03}.h").write_text(f"/* Copyright {year} */\n{body}")
+
+    vendor.library()
+    headers(2024)
+    bumped(vendor, lambda: headers(2025, "  long stride;\n", "int f{}(void);\n"))
+    short = cli("diff", "old.toml").stdout.splitlines()
+    assert len(short) <= 80
+    assert "lib/h250.h: changes struct s250" in next(line for line in short if "lib/h" in line)
+    assert "      +  long stride;" in short
+    assert any("199 changed only in comments and spacing" in line for line in short)
+    for full in (cli("diff", "old.toml", "-v").stdout, cli("diff", "old.toml", "--json").stdout):
+        assert full.count("Copyright 2025") == 300
+        assert "int f99(void);" in full
+
+
+@pytest.mark.parametrize("loss", ["plugin_start", "below"])
+def test_against_runs_the_proof_of_wheel(vendor, loss):
+    below = vendor.library("libbelow.so", "int below(void) { return 1; }")
+    vendor.library("libv.so.1", "int below(void); int v(void) { return below(); }", below)
+    plugin = vendor.library("libplugin.so", "int plugin_start;")
+    vendor.extension()
+    uses = 'link = ["libv.so"]\ndlopen = { "libplugin.so" = ["plugin_start"] }'
+    vendor.lock(uses)
+    vendor.installed()
+    bumped(
+        vendor,
+        lambda: vendor.library((below if loss == "below" else plugin).name, "int other;"),
+        uses,
+    )
+    (broken,) = xpusdk.diff("old.toml", against=vendor.output).breaks
+    assert broken.symbols == (loss.encode(),)
+    assert loss in fails("wheel", vendor.output, "--replace-sdk")

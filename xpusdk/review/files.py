@@ -121,7 +121,11 @@ def _difference(path: str, old: Entry, new: Entry) -> _Difference:
     hunks.sort(key=lambda hunk: worst(hunk)[0])
     added, removed = sum(len(hunk.new) for hunk in hunks), sum(len(hunk.old) for hunk in hunks)
     summary = f"{counted(added, 'line')} added, {removed:,} removed"
-    if types := [*dict.fromkeys(scope for harm, scope in map(worst, hunks) if harm == Harm.LAYOUT)]:
+    if types := [
+        *dict.fromkeys(
+            scope.partition("<")[0] for harm, scope in map(worst, hunks) if harm == Harm.LAYOUT
+        )
+    ]:
         summary = f"changes {abridged(types, 2)}; {summary}"
     details = [
         line

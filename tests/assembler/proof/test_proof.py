@@ -1,12 +1,14 @@
+import struct
 from pathlib import Path
 
 import pytest
 
 from standin.compiler import shared_library
-from support.commands import as_json, cli, fails, replace_in
+from support.commands import as_json, cli, fails, need, replace_in, run
 from support.other_sdk import pinned_sdk
 from support.paddle import KERNELS, built_wheel, fetched, kernels, setup_py_files
-from support.wheels import INFO, assemble, contents, make_wheel
+from support.vendor import CALLS_V, V, compiled
+from support.wheels import INFO, assemble, contents, libraries, make_wheel
 
 
 def calling(*names):
@@ -55,10 +57,13 @@ def test_what_a_python_process_or_libz_supplies_is_no_failure(xre4):
     assert "uses xpu_gone, which nothing" in fails("wheel", wheel(calling("xpu_gone")))
 
 
-def test_an_under_linked_vendor_library_warns_only_when_it_would_fail(xre4):
+def test_an_under_linked_vendor_library_fails_only_when_it_would_not_load(xre4):
     assert "warning" not in cli("wheel", built_wheel()).stderr
     wheel = make_wheel({KERNELS: kernels(fetched(), "int x;", ["libxpu_blas.so"])})
-    assert "warning: paddle/libs/libxpu_blas.so uses xpu_wait" in cli("wheel", wheel).stderr
+    message = fails("wheel", wheel)
+    assert "paddle/libs/libxpu_blas.so uses xpu_wait from paddle/libs/libxpurt.so.1" in message
+    assert "host-symbols" not in message
+    assemble(wheel, "--link", KERNELS, out="linked")
 
 
 def test_a_binary_that_needs_another_soname_fails(xre4):
@@ -163,3 +168,114 @@ def test_a_lockfile_with_no_wheel_table_says_so(command):
     pinned_sdk(stub("liba.so"), "")
     replace_in("sdk.lock.toml", '[wheel]\nlibrary-dir = "paddle/libs"', "")
     assert "add a [wheel] table" in fails(command, make_wheel())
+
+
+def test_a_dlopened_library_may_lean_on_its_siblings(vendor):
+    vendor.library()
+    vendor.library("libkernel.so", "int v(void); int kernel(void) { return v(); }")
+    vendor.extension()
+    vendor.lock('link = ["libv.so"]\ndlopen = { "libk*.so" = ["kernel"] }')
+    assert "warning" not in cli("wheel", vendor.wheel()).stderr
+
+
+def test_a_library_that_is_named_inside_another_and_left_out_gets_a_warning(vendor):
+    vendor.library(source='void *dlopen(); int v(void) { return !dlopen("libkernel.so.2", 2); }')
+    vendor.library("libkernel.so.2")
+    vendor.extension()
+    vendor.lock()
+    assert "libv.so.1 probably dlopens libkernel.so.2" in cli("wheel", vendor.wheel()).stderr
+    vendor.lock('link = ["libv.so"]\nvendor = ["libk*"]')
+    assert "warning" not in cli("wheel", vendor.wheel()).stderr
+
+
+def test_a_symbol_of_an_undeclared_sdk_library_is_not_left_to_the_host(vendor):
+    vendor.library()
+    vendor.library("libextra.so.3", "int extra(void) { return 0; }")
+    vendor.extension(CALLS_V + calling("extra"))
+    vendor.lock()
+    message = fails("wheel", vendor.wheel())
+    assert 'add "libextra.so" to `link`' in message
+    assert "host-symbols" not in message
+
+
+def test_a_library_from_outside_supplies_symbols_but_not_the_sdks(vendor):
+    outside = compiled(
+        Path("usr/liboutside.so.3"), "int outside(void) { return 5; }", soname="liboutside.so.3"
+    )
+    real = vendor.library(source=V + "int _ZN6vendor3oneEv(void) { return 1; }")
+    vendor.lock()
+    vendor.extension(CALLS_V + calling("outside"), real, outside)
+    vendor.installed()
+    assert vendor.output.name.endswith("-linux_x86_64.whl")
+    vendor.extension(CALLS_V + calling("_ZN6vendor3twoEv"), real, outside)
+    assert "vendor::two()" in fails("wheel", vendor.wheel())
+
+
+def test_what_python_has_loaded_counts_with_the_glibc_that_brought_it(vendor):
+    vendor.library()
+    vendor.lock()
+    vendor.extension(CALLS_V + calling("cbrt"), "-fno-builtin", vendor.lib / "libv.so")
+    assert as_json("wheel", vendor.wheel())["wheels"][0]["tag_reason"] is None
+    vendor.extension(CALLS_V + calling("getrandom"))
+    assert as_json("wheel", vendor.wheel())["wheels"][0]["earned_tag"] == "manylinux_2_26_x86_64"
+
+
+def misaligned(data):
+    """The last segment's address no longer goes with its offset."""
+    count = struct.unpack_from("<H", data, 56)[0]
+    last = max(at for at in range(64, 64 + 56 * count, 56) if data[at : at + 4] == b"\1\0\0\0")
+    return data[: last + 8] + bytes([data[last + 8] ^ 8]) + data[last + 9 :]
+
+
+UNLOADABLE = {
+    "cut short": (lambda data: data[:6000], "ext.so", "cut short"),
+    "misaligned": (misaligned, "ext.so", "misaligned"),
+    "aarch64": (lambda data: data[:18] + b"\xb7\0" + data[20:], "ext.so", "is for aarch64"),
+    "musl": (lambda data: data, "ext.cpython-311-x86_64-linux-musl.so", "is for musl"),
+    "text": (lambda data: b"version https://git-lfs", "ext.abi3.so", "is not a library"),
+}
+
+
+@pytest.mark.parametrize(("harm", "name", "message"), UNLOADABLE.values(), ids=UNLOADABLE)
+def test_an_extension_that_cannot_load_is_refused(vendor, harm, name, message):
+    vendor.library()
+    vendor.lock()
+    extension = vendor.extension(name=name)
+    extension.write_bytes(harm(extension.read_bytes()))
+    assert message in fails("wheel", vendor.wheel())
+
+
+def test_a_module_that_musl_gcc_built_is_refused(vendor):
+    need("musl-gcc")
+    vendor.library()
+    vendor.lock()
+    source = "int puts(); int PyInit_ext(void) { return puts(0); }"
+    run(
+        "musl-gcc",
+        "-w",
+        "-shared",
+        "-fPIC",
+        "-xc",
+        "-",
+        "-o",
+        vendor.package / "ext.so",
+        input=source,
+    )
+    assert "is for musl" in fails("wheel", vendor.wheel())
+
+
+def test_a_static_library_is_linked_and_never_vendored(vendor):
+    run("cc", "-c", "-fPIC", "-xc", "-", "-o", "s.o", input=V)
+    run("ar", "rcs", vendor.lib / "libs.a", "s.o")
+    vendor.lock('link = ["*.a"]')
+    Path("ext.c").write_text(CALLS_V)
+    cli(
+        "run",
+        "--",
+        "sh",
+        "-c",
+        f"cc -shared ext.c $(pkg-config --libs xpusdk) -o {vendor.package}/ext.so",
+    )
+    done = cli("wheel", vendor.wheel())
+    assert "warning" not in done.stderr
+    assert libraries(next(Path("wheelhouse").iterdir())) == []

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -132,3 +133,54 @@ def test_the_online_check_asks_for_one_byte(server, answer, message):
     assert (message or "") in done.stderr
     assert [headers["Range"] for _, headers in server.requests] == ["bytes=0-0"]
     assert as_json("store", "list")["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("uses", "message"),
+    [
+        ('wheel-files = { "include/*.h" = "paddle/include" }', "include/*.h"),
+        ('link = ["libgone*"]', "libgone*"),
+        ('include-dirs = ["include"]', "its include folder"),
+        ('link = ["libv.so"]\nhost-libraries = ["libv*"]', "both as vendored and as the host's"),
+    ],
+)
+def test_a_recipe_that_cannot_work_fails_and_keeps_its_pins(vendor, uses, message):
+    vendor.library()
+    vendor.recipe(uses)
+    assert message in fails("lock")
+    assert len(load(Path("sdk.lock.toml")).pins) == 1
+    assert message in fails("lock", "--check")
+
+
+@pytest.mark.parametrize("field", ["size", "tree"])
+def test_a_wrong_size_or_tree_is_found_and_corrected(field):
+    true = pin(sdk_archive())
+    cli("fetch")
+    right = Path("sdk.lock.toml").read_text()
+    old = {"size": f"size = {true.size}", "tree": true.tree}[field]
+    replace_in("sdk.lock.toml", old, {"size": f"{old}0", "tree": "t1:" + "0" * 64}[field])
+    assert f"a wrong {field}" in fails("lock", "--check")
+    assert "now corrected" in cli("lock").stderr
+    assert Path("sdk.lock.toml").read_text() == right
+
+
+def test_lock_never_writes_a_file_over_the_limit():
+    offer(sdk_archive())
+    lockfile = Path("sdk.lock.toml")
+    lockfile.write_text(lockfile.read_text() + "#\n" * (((1 << 20) - 300) // 2))
+    before = lockfile.read_bytes()
+    assert "over the limit" in fails("lock")
+    assert lockfile.read_bytes() == before
+
+
+def test_many_features_are_covered_without_trying_every_combination():
+    offer(sdk_archive())
+    with open("sdk.lock.toml", "a") as lockfile:
+        for n in range(40):
+            shutil.copy(IN_MIRROR, IN_MIRROR.with_name(f"{n}.tgz"))
+            when = [f"f{n}", f"f{(n + 1) % 40}", f"!f{(n + 2) % 40}"]
+            lockfile.write(
+                f'[features.f{n}]\n[components.c{n}]\nwhen = {when}\nurl = "https://sdk.example.com/1/{n}.tgz"\n'
+            )
+    assert len(as_json("lock")["pinned"]) == 41
+    cli("lock", "--check", "--with", "f7,f8,f20,f21")

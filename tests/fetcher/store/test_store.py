@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import xpusdk
 from support.archives import IN_MIRROR, noise, pin, sdk_archive, snapshot
 from support.commands import AS_PLAIN_USER, as_json, cli, fails, need, run
+from support.paddle import built_wheel
 
 
 def kinds():
@@ -129,3 +131,56 @@ def test_a_mirror_is_incremental_mends_itself_and_never_forgets():
         f"sha256/{new.sha256}": new.sha256,
         "sdk.example.com/1/sdk.tar.gz": new.sha256,
     }
+
+
+def test_what_xpusdk_did_not_make_is_never_deleted(xre4):
+    folders = (
+        "tmp/results",
+        "tmp/0123456789abcdef",
+        "partial",
+        "derived/v1/trees/mine",
+        "derived/v1/libraries",
+        "archives/sha256",
+    )
+    for folder in folders:
+        Path("store", folder).mkdir(parents=True, exist_ok=True)
+        Path("store", folder, "notes.txt").write_text("mine")
+        os.utime(Path("store", folder), (0, 0))
+    (dead := Path("store/tmp/xpusdk-0123456789abcdef")).mkdir()
+    (dead / "alive").touch()
+    os.utime(dead, (0, 0))
+    cli("fetch")
+    assert not dead.exists()
+    cli("store", "gc", "--all-archives")
+    assert len(list(Path("store").rglob("notes.txt"))) == len(folders)
+
+
+def test_gc_says_what_would_free_more(xre4):
+    cli("fetch")
+    cli("store", "gc")
+    assert "--all-archives removes all" in cli("store", "gc").stderr
+
+
+def test_verify_beside_gc_sees_no_damage(xre4):
+    for _ in range(10):
+        xpusdk.fetch(out=f"tree-{time.monotonic_ns()}")
+        collector = threading.Thread(target=xpusdk.clean_store)
+        collector.start()
+        assert xpusdk.verify_store().error is None
+        collector.join()
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+def test_what_root_adds_to_a_users_store_is_that_users(xre4):
+    Path("store").mkdir()
+    os.chown("store", 12345, 12345)
+    cli("wheel", built_wheel(), umask=0o077)
+    assert {path.stat().st_uid for path in Path("store").rglob("*")} == {12345}
+
+
+def test_a_groups_store_stays_open_to_the_group_whatever_the_umask(xre4):
+    Path("store").mkdir()
+    Path("store").chmod(0o2775)
+    cli("wheel", built_wheel(), umask=0o077)
+    modes = {path: path.stat().st_mode for path in Path("store").rglob("*")}
+    assert [path for path, mode in modes.items() if mode & 0o060 != 0o060] == []

@@ -40,6 +40,20 @@ put include xhpc/xdnn/include/*; put lib xhpc/xdnn/so/libxpuapi.so
 for x in xblas xfa xpudnn; do put include/xhpc/$x xhpc/$x/include/*; put lib xhpc/$x/so/*; done
 """,
 }
+STEPS["paddle-2026.01"] = STEPS["paddle-2025.04"] + "put lib xhpc/xblas/dependency_so/*"
+LAST_STEPS = {"paddle-2025.04": "patchelf --set-rpath '$ORIGIN/' out/lib/libbkcl.so\n"}
+LAST_STEPS["paddle-2026.01"] = (
+    LAST_STEPS["paddle-2025.04"]
+    + """
+put include cupti/include/cupti; cp cupti/lib/* xputx/so/libxpuToolsExt.so out/lib
+put include nvtx3
+if [ $fft ]; then
+  put include/xpu fft/include/*; put include/fft fft/include/*; put lib fft/lib64/*
+  patchelf --set-rpath '$ORIGIN/' out/lib/libcufft.so.10.7.2.91
+fi
+"""
+)
+FIXTURES = {"paddle-2023.12": "xre4", "paddle-2025.04": "xre5", "paddle-2026.01": "sdk2026"}
 
 
 @pytest.mark.parametrize(
@@ -52,21 +66,30 @@ for x in xblas xfa xpudnn; do put include/xhpc/$x xhpc/$x/include/*; put lib xhp
         ("paddle-2023.12", "deepin", "xpti"),
         ("paddle-2025.04", "ubuntu", "bkcl xft xpti"),
         ("paddle-2025.04", "bdcentos", "bkcl xft xpti"),
+        ("paddle-2026.01", "ubuntu", "xft xpti fft"),
+        ("paddle-2026.01", "kylin", "fft"),
     ],
 )
 def test_every_selection_equals_tar_and_cp(request, preset, distro, features):
-    request.getfixturevalue("xre4" if preset == "paddle-2023.12" else "xre5")
+    request.getfixturevalue(FIXTURES[preset])
     for values in itertools.product([False, True], repeat=len(features.split())):
         switches = dict(zip(features.split(), values, strict=True))
         shutil.rmtree("oracle", ignore_errors=True)
-        for component, (version, place, names) in PRESETS[preset].items():
-            if distro in names:
-                name = names[distro][-1 if switches.get("rdma") else 0].format(version)
-                Path("oracle", component).mkdir(parents=True)
-                archive = f"mirror/{place}/{version}/{name}.tar.gz"
-                run("tar", "xf", archive, "--strip-components=1", "-C", f"oracle/{component}")
+        for release in PRESETS[preset]:
+            if names := release.names.get(distro, "").split():
+                name = names[-1 if switches.get("rdma") else 0].format(v=release.version)
+                (folder := Path("oracle", release.component)).mkdir(parents=True, exist_ok=True)
+                archive = f"mirror/{release.path.format(v=release.version, n=name)}.tar.gz"
+                if not any(folder.iterdir()):
+                    run("tar", "xf", archive, "--strip-components=1", "-C", folder)
         env = {name: "1" if on else "" for name, on in switches.items()}
-        run("bash", "-ec", PRELUDE + STEPS[preset] + LATER_STEPS, cwd="oracle", env=env)
+        run(
+            "bash",
+            "-ec",
+            PRELUDE + STEPS[preset] + LATER_STEPS + LAST_STEPS.get(preset, ""),
+            cwd="oracle",
+            env=env,
+        )
         expected = snapshot("oracle/out")
         settings = xpusdk.Settings(distro=distro, features=switches)
         # One tree is updated from selection to selection, and one is made anew.

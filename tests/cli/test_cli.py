@@ -7,6 +7,7 @@ import re
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from typer.main import get_command
@@ -77,6 +78,17 @@ def test_the_json_keys_are_the_documented_ones(xre4):
     results += [as_json("fetch"), as_json("check", wheel), as_json("mirror", "export")]
     results += [as_json("bump", "xhpc=20231215"), as_json("diff", old, "--against", wheel, code=1)]
     results += [as_json("store", name) for name in ("path", "list", "verify", "gc")]
+    results += [
+        as_json(
+            "add",
+            "more",
+            next(Path("mirror").rglob("xpti.tar.gz")),
+            "--dry-run",
+            "--mirror",
+            "direct",
+        )
+    ]
+    results += [dict.fromkeys(as_json("cmake-options"))]
     keys = set(re.findall(r'"(\w+)": ', json.dumps(results)))
     keys -= {*results[4]["versions"], *assembled["version_fields"]}
     assert {key for key in keys if f"`{key}`" not in manual} == set()
@@ -111,3 +123,71 @@ def test_a_terminal_gets_progress_bars_and_a_pipe_does_not(xre4, server):
     assert "xhpc 20231208 for ubuntu" in on_a_terminal("fetch", "--mirror", server.url)
     assert "\x1b" not in cli("fetch", "--with", "xft", "--mirror", server.url).stderr
     assert "\x1b" not in on_a_terminal("fetch", "--distro", "nope", NO_COLOR="1")
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "message"),
+    [
+        ("xpusdk store path > /dev/full", 1, "the output cannot be written"),
+        ("xpusdk fetch --nope --json > /dev/full", 2, "--nope"),
+        ("xpusdk --help > /dev/full", 1, "No space left"),
+        ("xpusdk fetch --distro centos 2>&-", 0, ""),
+        ("xpusdk fetch --distro centos 2> /dev/full", 0, ""),
+        ("xpusdk fetch >&-", 0, ""),
+        (
+            "mkdir gone; cd gone; rmdir ../gone; xpusdk fetch",
+            1,
+            "the current folder has been deleted",
+        ),
+        ("XPUSDK_STORE='~nosuchuser/store' xpusdk fetch", 1, "no such home folder"),
+        ("xpusdk fetch --mirror '~nosuchuser/mirror'", 1, "no such home folder"),
+        (
+            "printf 'a = %s' $(printf '[%.0s' $(seq 5000)) > sdk.lock.toml; xpusdk fetch",
+            1,
+            "nested too deeply",
+        ),
+    ],
+)
+def test_a_hostile_environment_gets_no_traceback(xre4, script, code, message):
+    done = run("bash", "-c", script, code=code)
+    assert message in done.stderr
+    assert not re.search("Traceback|Exception ignored", done.stderr)
+
+
+@pytest.mark.parametrize("megabytes", range(40, 400, 45))
+def test_too_little_memory_gets_no_traceback(xre4, megabytes):
+    done = cli("fetch", under=["prlimit", f"--data={megabytes << 20}"], code=None)
+    assert (done.returncode, done.stderr.count("error: ")) in ((0, 0), (1, 1))
+
+
+def test_a_vendors_file_name_cannot_forge_a_line(vendor):
+    vendor.library()
+    vendor.lock()
+    (vendor.lib / "a\n::error::forged\x1b[2J ##[error]").touch()
+    vendor.publish("2")
+    for form in ([], ["--markdown"], ["--json"]):
+        output = cli("bump", "sdk=2", "--dry-run", *form).stdout
+        assert "forged" in output
+        assert not re.search(r"(?m)^\s*::|\x1b|##\[", output)
+
+
+@pytest.mark.parametrize(
+    ("shell", "word", "reply"),
+    [
+        ("bash", "1", "plain,fetch\n"),
+        ("zsh", "1", "plain\nfetch\n_\n"),
+        ("fish", "fe", "plain,fetch\n"),
+    ],
+)
+def test_a_completion_script_of_0_1_0_is_still_answered(shell, word, reply):
+    env = {"_XPUSDK_COMPLETE": f"{shell}_complete", "COMP_WORDS": "xpusdk fe", "COMP_CWORD": word}
+    assert cli(env=env).stdout == reply
+
+
+def test_init_lists_the_presets():
+    for output in (cli("init", "--help").stdout, cli("init").stdout):
+        assert re.findall(r"(paddle-\S+)  The Kunlun", output) == [
+            "paddle-2023.12",
+            "paddle-2025.04",
+            "paddle-2026.01",
+        ]

@@ -1,5 +1,6 @@
 """Inputs that were built with another SDK, and outputs that must not be replaced."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -10,9 +11,18 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from standin.mirror import build_mirror
 from support.archives import snapshot
-from support.commands import as_json, cli, fails, replace_in, run
+from support.commands import as_json, cli, fails, need, replace_in, run
 from support.paddle import KERNELS, built_wheel, fetched, kernels, setup_py_files
-from support.wheels import INFO, assemble, contents, libraries, make_wheel, unpacked
+from support.vendor import CALLS_V, V
+from support.wheels import (
+    INFO,
+    assemble,
+    contents,
+    dynamic_section,
+    libraries,
+    make_wheel,
+    unpacked,
+)
 from xpusdk.lockfile.read import load
 
 SBOM = f"{INFO}/sboms/xpusdk.cdx.json"
@@ -136,3 +146,68 @@ def test_an_override_is_loud_recorded_and_fails_the_check(xre4, form):
 def test_an_override_that_would_do_nothing_is_an_error(xre4):
     assert "does not use it" in fails("fetch", "--override", "xdnn=.")
     assert "does not exist" in fails("fetch", "--override", "xre=nowhere")
+
+
+@pytest.mark.parametrize(
+    "change", [{"version": "V_2"}, {"soname": "libv.so.1", "version": "V_1", "needs": True}]
+)
+def test_the_same_code_with_other_exports_or_needs_is_another_library(vendor, change):
+    (vendor.package / "libs").mkdir()
+    shutil.copy(vendor.library(version="V_1"), vendor.package / "libs")
+    flags = [vendor.library("libbelow.so")] if change.get("needs") else []
+    real = vendor.library("libv.so.1", V, *flags, version=change["version"])
+    vendor.lock()
+    assert "does not have the code of" in fails("wheel", vendor.wheel())
+    shipped = (vendor.installed("--replace-sdk") / "libs/libv.so.1").read_bytes()
+    assert dynamic_section(shipped).get("NEEDED") == dynamic_section(real.read_bytes()).get(
+        "NEEDED"
+    )
+    assert change["version"].encode() in shipped
+
+
+def test_a_damaged_copy_is_replaced_and_a_debug_file_stays(vendor, loaders):
+    need("eu-strip")
+    real = vendor.library("libv.so.1", V, "-g")
+    (vendor.package / "libs").mkdir()
+    run("eu-strip", "-f", vendor.package / "libs/libv.so.1.debug", real)
+    shutil.copy(vendor.package / "libs/libv.so.1.debug", vendor.lib)
+    (vendor.package / "libs/libv.so.1").write_bytes(real.read_bytes()[:5000])
+    vendor.extension()
+    vendor.lock()
+    assert loaders[0].call(vendor.installed() / "ext.so").stdout == "1 "
+    assert libraries(vendor.output) == ["libv.so", "libv.so.1", "libv.so.1.debug"]
+
+
+@pytest.mark.parametrize(
+    "text", ["INPUT (libv.so.1)\n", "/* GNU ld */ GROUP ( /usr/lib/libv.so.1 )", "libv.so.1"]
+)
+def test_a_link_name_may_be_a_linker_script_or_text(vendor, loaders, text):
+    vendor.extension(CALLS_V, vendor.library())
+    (vendor.lib / "libv.so").unlink()
+    (vendor.lib / "libv.so").write_text(text)
+    vendor.lock()
+    assert loaders[0].call(vendor.installed() / "ext.so").stdout == "1 "
+    assert libraries(vendor.output) == ["libv.so", "libv.so.1"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--replace-sdk", "--with", "xft"]])
+def test_an_edited_sbom_cannot_drop_the_wheels_own_files(xre4, flags):
+    files = contents(assemble(built_wheel(files={"paddle/mine.py": "mine"}), out="first"))
+    document = json.loads(files[SBOM])
+    for name in ("paddle/mine.py", KERNELS):
+        hashes = [{"alg": "SHA-256", "content": hashlib.sha256(files[name]).hexdigest()}]
+        document["components"][0]["components"].append(
+            {"name": name, "hashes": hashes, "properties": []}
+        )
+    files[SBOM] = json.dumps(document)
+    del files[f"{INFO}/RECORD"]
+    assert {"paddle/mine.py", KERNELS} <= contents(assemble(make_wheel(files), *flags)).keys()
+
+
+def test_a_component_with_no_licence_gets_a_note(vendor):
+    vendor.library()
+    vendor.lock()
+    assert "sdk has no licence file" in cli("wheel", vendor.wheel()).stderr
+    (vendor.top / "sdk/LICENSE").write_text("Yours.")
+    vendor.lock(version="2")
+    assert "licence" not in cli("wheel", vendor.wheel()).stderr

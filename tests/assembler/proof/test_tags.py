@@ -75,3 +75,20 @@ def test_plat_is_used_if_it_is_earned(xre4):
         assert "not a platform tag" in fails("wheel", wheel, "--plat", wrong)
     result = assemble(wheel, "--plat", "manylinux_2_28_x86_64")
     assert result.name == "paddle-1.0-py3-none-manylinux_2_28_x86_64.whl"
+
+
+def test_a_weak_symbol_does_not_lower_the_tag(xre4):
+    source = "__attribute__((weak)) int gzflags(void); void *optional = gzflags;"
+    (result,) = as_json("wheel", built_wheel(files={"paddle/x.so": library(source, "libz.so.1")}))[
+        "wheels"
+    ]
+    assert result["tag_reason"] is None
+
+
+def test_an_isa_level_can_be_accepted_and_plat_may_be_dotted(xre4):
+    wheel = built_wheel(files={"paddle/x.so": library("int x;", flags=["-Wl,-z,x86-64-v2"])})
+    platforms = "manylinux2014_x86_64.manylinux_2_17_x86_64"
+    assert "--allow-isa" in fails("wheel", wheel, "--plat", platforms)
+    assert assemble(wheel, "--plat", platforms, "--allow-isa", "x86-64-v2").name.endswith(
+        f"-{platforms}.whl"
+    )

@@ -4,15 +4,19 @@ import base64
 import gzip
 import hashlib
 import json
+import re
+import socket
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
-from support.archives import IN_MIRROR, entry, noise, offer, pin, sdk_archive, tar
+from support.archives import IN_MIRROR, URL, entry, noise, offer, pin, sdk_archive, tar
 from support.commands import as_json, cli, fails
 from support.server import scripted_server
 from xpusdk.fetcher.download.partial import BLOCK
+from xpusdk.lockfile.read import load
 
 CONTENT = noise(3 * BLOCK + 12345)
 LARGE = sdk_archive(CONTENT)
@@ -258,3 +262,69 @@ def test_an_archive_over_the_limit_is_refused_at_its_first_header(server):
     server.answer = lambda request: request.reply(206, b"", span)
     assert "larger than" in fails("lock", "--mirror", server.url)
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_second_gzip_by_the_server_is_undone(server, pinned):
+    pin(SMALL) if pinned else offer(SMALL)
+    server.answer = lambda request: request.reply(
+        200, gzip.compress(SMALL), {"Content-Encoding": "gzip"}
+    )
+    cli("lock", "--mirror", server.url)
+    cli("fetch", "--mirror", server.url)
+    assert load(Path("sdk.lock.toml")).pins[URL].sha256 == hashlib.sha256(SMALL).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("text", "has_login"),
+    [
+        ("\n# ours\nmachine 127.0.0.1\n\n# the user\nlogin a password b\n", True),
+        ("nonsense here", False),
+    ],
+)
+def test_a_netrc_never_stops_a_download(server, text, has_login):
+    pin(SMALL)
+    Path("netrc").write_text(text)
+    server.answer = lambda request: request.serve(SMALL)
+    cli("fetch", "--mirror", server.url)
+    assert ("Authorization" in server.requests[0][1]) == has_login
+
+
+def test_a_mirrors_query_is_kept_and_its_refusal_is_named(server):
+    pin(SMALL)
+    server.answer = lambda request: request.reply(403)
+    done = cli("fetch", "--mirror", f"{server.url}/@team/sdk?token=secret", "--mirror", "mirror")
+    assert re.fullmatch(r"/@team/sdk/sha256/\w+\?token=secret", server.requests[0][0])
+    assert re.search(rf"skipped {server.url}/@team/sdk/.*HTTP 403", done.stderr)
+    assert "secret" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"), [(b"", "nothing arrived"), (b"HTTP/1.1 400\r\n", "cannot connect")]
+)
+def test_a_socks_proxy_that_stalls_or_misbehaves_gets_a_message(server, answer, message):
+    pin(SMALL)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        held = []
+
+        def greet():
+            held.append(proxy.accept()[0])
+            held[0].sendall(answer)
+
+        threading.Thread(target=greet, daemon=True).start()
+        env = {
+            "http_proxy": f"socks5://127.0.0.1:{proxy.getsockname()[1]}",
+            "no_proxy": "",
+            "XPUSDK_HTTP_TIMEOUT": "0.5",
+        }
+        assert message in fails("fetch", "--mirror", server.url, env=env | NO_RETRIES)
+        held[0].close()
+
+
+def test_a_servers_reply_cannot_forge_a_line(server):
+    pin(SMALL)
+    body = json.dumps({"code": "a\n::error::forged", "message": "\x1b[2J\r##[error]b"}).encode()
+    server.answer = lambda request: request.reply(404, body)
+    message = fails("fetch", "--mirror", server.url)
+    assert "a\\n::error::forged" in message
+    assert not re.search(r"(?m)^\s*::|\x1b|\r|##\[", message)

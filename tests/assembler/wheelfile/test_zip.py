@@ -2,12 +2,16 @@
 
 import hashlib
 import io
+import os
+import random
+import shutil
 import zipfile
 import zlib
 from pathlib import Path
 
 import pytest
 
+import xpusdk
 from support.archives import noise
 from support.commands import cli, fails, need, run
 from support.wheels import (
@@ -143,3 +147,39 @@ def test_more_than_4_gib():
     assert run("unzip", "-p", "huge.zip", "after").stdout == "hello"
     assert f"{size} " in run("unzip", "-l", "huge.zip").stdout
     Path("huge.zip").unlink()
+
+
+def test_no_mutation_gives_another_exception_or_passes_with_other_contents(xre4):
+    wheel = make_wheel({"paddle/a.txt": "some text " * 30}, "py3-none-any")
+    xre4.unlink()
+    data, expected, chance, refused = wheel.read_bytes(), contents(wheel), random.Random(0), 0
+    for _ in range(400):
+        spoiled = bytearray(data)
+        for _ in range(chance.randint(1, 3)):
+            spoiled[chance.randrange(len(data))] = chance.choice([0, 255, chance.randrange(256)])
+        wheel.write_bytes(spoiled)
+        if xpusdk.check([wheel]).error:
+            refused += 1
+        else:
+            assert contents(wheel) == expected
+    assert refused > 300
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_an_input_that_changes_in_mid_run_is_not_mixed(xre4, in_place):
+    other = make_wheel({"paddle/a.txt": noise(1000, 2)}, folder="other")
+    wheel = make_wheel({"paddle/a.txt": noise(1000, 1)})
+
+    def change(event):
+        if isinstance(event, xpusdk.Progress) and "packing" in event.task and other.exists():
+            (shutil.copy if in_place else os.replace)(other, wheel)
+
+    settings = xpusdk.Settings(report=change)
+    if in_place:
+        with pytest.raises(xpusdk.XpusdkError, match="was written to while"):
+            xpusdk.wheel([wheel], settings)
+        assert os.listdir("wheelhouse") == []
+    else:
+        assert contents(xpusdk.wheel([wheel], settings).wheels[0].path)["paddle/a.txt"] == noise(
+            1000, 1
+        )

@@ -1,0 +1,142 @@
+"""`xpusdk.backend` around real backends, driven by pip, uv and build."""
+
+import os
+import shutil
+import sys
+import sysconfig
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from standin.sources import LOADED_LINE
+from support.commands import (
+    cli,
+    git,
+    need,
+    python,
+    run,
+)
+from support.wheels import (
+    unpacked,
+)
+
+MODULE = """
+#include <Python.h>
+#include <xpu/xdnn.h>
+#include <flash_api.h>
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "ext"};
+PyMODINIT_FUNC PyInit_ext(void) {
+  PyObject *made = PyModule_Create(&module);
+  PyModule_AddIntConstant(made, "answer", xfa_attention(xpu_add(2, 3)));
+  return made;
+}
+"""
+PROJECTS = {
+    "setuptools.build_meta": {
+        "setup.py": "from setuptools import *\n"
+        "setup(packages=['paddle'], ext_modules=[Extension('paddle.ext', ['ext.c'], "
+        "libraries=['xpu_flash_attention', 'xpuapi'])])",
+    },
+    "mesonpy": {
+        "meson.build": "project('paddle', 'c')\n"
+        "py = import('python').find_installation(pure: false)\n"
+        "py.extension_module('ext', 'ext.c', dependencies: dependency('xpusdk'), "
+        "install: true, subdir: 'paddle')\n"
+        "py.install_sources('paddle/__init__.py', subdir: 'paddle')\n",
+    },
+    "scikit_build_core.build": {
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(paddle C)\n"
+        "find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)\n"
+        "find_package(xpusdk REQUIRED)\n"
+        "Python_add_library(ext MODULE ext.c WITH_SOABI)\n"
+        "target_link_libraries(ext PRIVATE xpusdk::sdk)\n"
+        "install(TARGETS ext DESTINATION paddle)\n",
+    },
+}
+PROBE = (
+    "import paddle.ext, paddle.version as v; print(paddle.ext.answer, v.xpu_xhpc(), v.xpu_xccl())"
+)
+SETUPTOOLS = "setuptools.build_meta"
+
+
+def project(backend):
+    """Its lockfile is in the folder above."""
+    need("cmake", "ninja", "pkg-config")
+    files = {
+        "pyproject.toml": '[build-system]\nrequires = ["xpusdk"]\n'
+        'build-backend = "xpusdk.backend"\n'
+        f'[project]\nname = "paddle"\nversion = "1.0"\n[tool.xpusdk]\nbackend = "{backend}"\n',
+        "ext.c": MODULE,
+        "paddle/__init__.py": "",
+        **PROJECTS.get(backend, {}),
+    }
+    for name, text in files.items():
+        Path("project", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("project", name).write_text(text)
+    # meson takes an sdist's files from git.
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
+        git(*step, cwd="project")
+    return Path("project").absolute()
+
+
+def environment():
+    """A venv that also sees the packages of this one, which builds without isolation need."""
+    run(sys.executable, "-m", "venv", "--without-pip", "venv")
+    (site,) = Path("venv").glob("lib/*/site-packages")
+    (site / "tests.pth").write_text(
+        f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
+    )
+    return Path("venv/bin/python").absolute()
+
+
+@pytest.mark.parametrize("backend", PROJECTS)
+def test_a_wheel_built_from_the_sdist_holds_the_sdk(xre4, backend):
+    options = [
+        "--offline",
+        "--no-cache",
+        "--no-build-isolation",
+        "-p",
+        sys.executable,
+        "-C",
+        "with=bkcl",
+    ]
+    run("uv", "build", *options, "-o", "built", project(backend))
+    with tarfile.open("built/paddle-1.0.tar.gz") as sdist:
+        assert sdist.extractfile("paddle-1.0/sdk.lock.toml").read() == xre4.read_bytes()
+        assert not any("libxpu" in name or ".xpusdk" in name for name in sdist.getnames())
+    (wheel,) = Path("built").glob("*manylinux*.whl")
+    cli("check", wheel)
+    assert python(PROBE, site=unpacked(wheel)).stdout == "1005 20231208 1.1.7.1\n"
+
+
+@pytest.mark.parametrize("backend", PROJECTS)
+@pytest.mark.parametrize("flags", [[], ["-e"]], ids=["plain", "editable"])
+def test_pip_installs_what_imports_with_no_variable_set(xre4, backend, flags):
+    interpreter = environment()
+    pip = [interpreter, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
+    run(*pip, *flags, project(backend), env={"XPUSDK_DISTRO": "bdcentos"})
+    shutil.rmtree("store")
+    done = run("env", "-i", f"PATH={os.environ['PATH']}", interpreter, "-c", PROBE, cwd="/")
+    assert (done.stdout, done.stderr) == ("1005 20231208 False\n", f"{LOADED_LINE}\n")
+
+
+def test_wheel_assembles_such_a_project_once(xre4):
+    done = cli("wheel", "-v", project(SETUPTOOLS), "--offline", "--with", "xft")
+    assert done.stderr.count("dropped /vendor/build/xft") == 1
+    assert not Path("project/.xpusdk").exists()
+
+
+@pytest.mark.parametrize(
+    ("backend", "setting", "message"),
+    [
+        ("nothing", "distro=ubuntu", "cannot be imported"),
+        ("xpusdk.backend", "distro=ubuntu", "another backend"),
+        (SETUPTOOLS, "distro=nope", "has no distro `nope`"),
+        (SETUPTOOLS, "xpusdk.wiht=xft", "did you mean `with`?"),
+    ],
+)
+def test_a_mistake_gets_a_message(xre4, backend, setting, message):
+    done = run(sys.executable, "-m", "build", "-wnx", f"-C{setting}", project(backend), code=1)
+    assert message in done.stdout + done.stderr
+    assert "XpusdkError" not in done.stdout + done.stderr
