@@ -1,14 +1,22 @@
 # Copy to .github/workflows/. It checks the pins of a pull request, and shows what changes inside
 # the SDK in the job's summary.
-#
-# Repository variables:
-#   XPUSDK_REQUIREMENT  what pip installs: the URL of xpusdk's wheel, or git+URL@COMMIT
-#   XPUSDK_MIRRORS      optional
 name: SDK review
+
+# Written here, because a pull request from a fork gets no repository variables and no secrets.
+env:
+  XPUSDK_REQUIREMENT: "" # what pip installs: the URL of xpusdk's wheel, or git+URL@COMMIT
+  XPUSDK_MIRRORS: "" # optional
 
 on:
   pull_request:
     paths: [sdk.lock.toml]
+  # A pull request can read its base branch's cache, but not another pull request's.
+  push:
+    branches: [main]
+    paths: [sdk.lock.toml]
+  # GitHub drops a cache that has not been used for a week.
+  schedule:
+    - cron: "17 3 * * 1,4"
 
 permissions:
   contents: read
@@ -16,8 +24,6 @@ permissions:
 jobs:
   review:
     runs-on: ubuntu-latest
-    env:
-      XPUSDK_MIRRORS: ${{ vars.XPUSDK_MIRRORS }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -27,23 +33,33 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - uses: actions/cache@v4
+      - uses: actions/cache/restore@v4
+        id: cache
         with:
           path: ~/.cache/xpusdk/archives
           key: xpusdk-${{ hashFiles('sdk.lock.toml') }}
           restore-keys: xpusdk-
       - name: Install xpusdk
         id: install
-        env:
-          REQUIREMENT: ${{ vars.XPUSDK_REQUIREMENT }}
-        run: python -m pip install "${REQUIREMENT:?set the repository variable XPUSDK_REQUIREMENT}"
+        run: python -m pip install "${XPUSDK_REQUIREMENT:?set it at the top of this workflow}"
       - name: Check the pins
         run: xpusdk lock --check
       - name: Review the change
-        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.install.outcome == 'success' && github.event_name == 'pull_request' }}
         run: |
           if git cat-file -e HEAD^1:sdk.lock.toml 2>/dev/null; then
             xpusdk diff HEAD^1 --markdown
           else
             echo "This adds the lockfile, so there is nothing to compare."
           fi >> "$GITHUB_STEP_SUMMARY"
+      - name: Fill the cache
+        id: fill
+        if: ${{ github.event_name != 'pull_request' && steps.cache.outputs.cache-hit != 'true' }}
+        run: |
+          xpusdk mirror "$RUNNER_TEMP/mirror"
+          xpusdk store gc --archives
+      - uses: actions/cache/save@v4
+        if: ${{ steps.fill.outcome == 'success' }}
+        with:
+          path: ~/.cache/xpusdk/archives
+          key: ${{ steps.cache.outputs.cache-primary-key }}

@@ -1,5 +1,6 @@
 """The workflow and the hook under examples/."""
 
+import re
 from pathlib import Path
 
 import yaml
@@ -18,12 +19,13 @@ def run_step(name, **options):
 
 def test_the_workflow_passes_actionlint():
     need("actionlint")
+    assert not re.search(r"\b(vars|secrets)\.\w", WORKFLOW.read_text())
     assert run("actionlint", WORKFLOW).stdout == ""
 
 
 def test_the_workflows_steps(xre4):
-    assert "set the repository variable" in run_step("Install xpusdk", code=1).stderr
-    run_step("Install xpusdk", env={"REQUIREMENT": "xpusdk", "PIP_NO_INDEX": "1"})
+    assert "set it at the top" in run_step("Install xpusdk", code=1).stderr
+    run_step("Install xpusdk", env={"XPUSDK_REQUIREMENT": "xpusdk", "PIP_NO_INDEX": "1"})
     commit_lockfile()
     run_step("Review the change")
     assert "nothing to compare" in Path("summary").read_text()
@@ -32,6 +34,8 @@ def test_the_workflows_steps(xre4):
     run_step("Check the pins")
     run_step("Review the change")
     assert "## SDK review: 1 breaking change" in Path("summary").read_text()
+    run_step("Fill the cache", env={"RUNNER_TEMP": "runner"})
+    assert len(list(Path("store/archives/sha256").glob("*.url"))) == 20
     replace_in(xre4, '"1.1.7.1"', '"2"')
     run_step("Check the pins", code=1)
 
