@@ -32,11 +32,14 @@ macro(_xpusdk_read_lockfile)
   cmake_language(EVAL CODE "${code}")
 
   # What the lockfile does not mention means what it did before lockfiles had [cmake].
+  set(features "")
   set(mentioned ";${XPUSDK_DISTRO_OPTIONS};${XPUSDK_FEATURE_OPTIONS};${XPUSDK_FIXED_OPTIONS}")
   _xpusdk_add_defaults(XPUSDK_DISTRO_OPTIONS WITH_AARCH64=kylin WITH_ARM=kylin WITH_SUNWAY=deepin
                        WITH_BDCENTOS=bdcentos WITH_UBUNTU=ubuntu WITH_CENTOS=centos)
+  set(features "${XPUSDK_FEATURE_OPTIONS}")
   _xpusdk_add_defaults(XPUSDK_FEATURE_OPTIONS WITH_XPU_XHPC=xhpc WITH_XPU_BKCL=bkcl WITH_XPU_XFT=xft
                        WITH_XPTI=xpti WITH_XCCL_RDMA=rdma)
+  set(features "")
   _xpusdk_add_defaults(XPUSDK_FIXED_OPTIONS WITH_XPU_FFT=OFF)
   set(mentioned ";${XPUSDK_VERSION_VARIABLES}")
   _xpusdk_add_defaults(XPUSDK_VERSION_VARIABLES XPU_BASE_DATE=xre XPU_XRE_BASE_VERSION=xre
@@ -47,7 +50,7 @@ endmacro()
 macro(_xpusdk_add_defaults table)
   foreach(pair ${ARGN})
     _xpusdk_split(${pair})
-    if(NOT mentioned MATCHES ";${key}=")
+    if(NOT mentioned MATCHES ";${key}=" AND NOT "${features};" MATCHES "=!?${value};")
       list(APPEND ${table} ${pair})
     endif()
   endforeach()

@@ -37,6 +37,10 @@ def _cmake_list(items: Iterable[str], prefix: str = "") -> str:
 def _cmake_package(sdk: ResolvedSdk) -> str:
     plan, root = sdk.plan, "${XPUSDK_ROOT_DIR}/"
     libraries = filter(None, map(sdk.library_path, sdk.usage.link))
+    defines = [define.replace("$<", "$<1:$><") for define in plan.usage.defines]
+    # CMake drops a definition that holds a `#`, and passes an option on.
+    definitions = [define for define in defines if "#" not in define]
+    options = [f"-D{define}" for define in defines if "#" in define]
     versions = "".join(
         f'set(XPUSDK_{_variable(name).upper()}_VERSION "{cmake_text(archive.version)}")\n'
         for name, archive in plan.archives.items()
@@ -62,17 +66,21 @@ set(XPUSDK_DEFINITIONS{_cmake_list(plan.usage.defines)})
 if(NOT TARGET xpusdk::sdk)
   add_library(xpusdk::sdk INTERFACE IMPORTED)
 endif()
-string(REPLACE "$<" "$<1:$><" _xpusdk_definitions "${{XPUSDK_DEFINITIONS}}")
+set(_xpusdk_definitions{_cmake_list(definitions)})
+set(_xpusdk_options{_cmake_list(options)})
 set_target_properties(xpusdk::sdk PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${{XPUSDK_INCLUDE_DIRS}}"
   INTERFACE_COMPILE_DEFINITIONS "${{_xpusdk_definitions}}"
+  INTERFACE_COMPILE_OPTIONS "${{_xpusdk_options}}"
   INTERFACE_LINK_LIBRARIES "{_KEEP_ALL};${{XPUSDK_LIBRARIES}};{_END_KEEP_ALL}")
 unset(_xpusdk_definitions)
+unset(_xpusdk_options)
 """
 
 
 def _pc_value(text: str) -> str:
-    return text.replace("#", "\\#").replace("${", "$${")
+    """pkgconf does not know pkg-config's `$$`, but both expand a variable."""
+    return text.replace("#", "\\#").replace("${", "${dollar}{")
 
 
 def _pc_word(text: str) -> str:
@@ -105,6 +113,7 @@ def _pkg_config(sdk: ResolvedSdk) -> str:
     return f"""\
 {_BANNER}
 prefix=${{pcfiledir}}/..
+dollar=$
 distro={plan.selection.distro}
 features={",".join(sorted(plan.selection.features))}
 {versions}

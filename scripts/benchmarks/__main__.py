@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import fetching, reviewing, wheels
+from benchmarks import fetching, lockfiles, reviewing, wheels
 from benchmarks.timing import Bench
 from standin.real import CACHE
 
@@ -14,9 +14,11 @@ SUITES = {
     "fetch": fetching.compare,
     "slow-link": fetching.compare_on_slow_link,
     "wheel": wheels.compare,
+    "tag": wheels.compare_tags,
     "diff": reviewing.compare,
+    "lockfile": lockfiles.scale,
     "large-fetch": fetching.scale,
-    "large-wheel": wheels.scale,
+    "matrix": wheels.matrix,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
@@ -35,6 +37,8 @@ for name in [name for name in os.environ if name.startswith("XPUSDK_")]:
     del os.environ[name]
 os.environ["no_proxy"] = "127.0.0.1"
 CACHE.mkdir(exist_ok=True)
+has_sha = "sha_ni" in Path("/proc/cpuinfo").read_text() and "OPENSSL_ia32cap" not in os.environ
+print(f"SHA extensions are {'on' if has_sha else 'absent, or hidden by OPENSSL_ia32cap'}")
 print(f"{len(os.sched_getaffinity(0))} cores; the SDK is a stand-in, padded with Paddle's code")
 for suite in arguments.suites or SUITES:
     with tempfile.TemporaryDirectory(dir=CACHE) as work:

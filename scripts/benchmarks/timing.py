@@ -6,6 +6,8 @@ import os
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +55,19 @@ class Bench(NamedTuple):
             spread, ratio = f"{min(times):.2f}-{max(times):.2f}", median / medians[cases[0].name]
             print(f"| {name} | {median:.2f} | {spread} | {ratio:.1f} | {max(peaks)} |", flush=True)
         return medians
+
+    def peak_scratch(self, script: str) -> int:
+        """The most bytes that the store's scratch space held, sampled five times a second."""
+        peak = 0
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self.shell, script)
+            while wait([running], 0.2).not_done:
+                with suppress(FileNotFoundError):
+                    peak = max(
+                        peak, sum(f.stat().st_size for f in self.work.glob("store/tmp/*/*/*"))
+                    )
+        running.result()
+        return peak
 
     def _sample(self, case: Case) -> tuple[float, int]:
         # Without sync, a command would pay for writing back the one before it.

@@ -38,7 +38,11 @@ def identity(library: str, build: str) -> str:
 
 
 def padding(file: Path | None) -> str:
-    return f'__asm__(".text\\n.incbin \\"{file}\\"\\n.balign 16");\n' if file else ""
+    if file is None:
+        return ""
+    # Past 2 GiB, code could no longer reach its data across it.
+    section = ".text" if file.stat().st_size < 1 << 30 else '.section .lrodata, \\"al\\"'
+    return f'__asm__("{section}\\n.incbin \\"{file}\\"\\n.balign 16\\n.text");\n'
 
 
 def _instances(pattern: str, types: list[str]) -> str:

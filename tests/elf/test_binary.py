@@ -70,7 +70,8 @@ def test_names_paths_and_symbols_are_as_readelf_shows(make, has_sections):
         (name.decode(), version) for version, names in exports.versioned.items() for name in names
     }
     assert found | {(name.decode(), "") for name in exports.unversioned} == {
-        (name, version)
+        # A program's copy of a library's variable has that library's version.
+        (name, version if version in binary.defined_versions else "")
         for binding, index, name, version in rows
         if index != "UND" and binding != "LOCAL" and name not in binary.defined_versions
     }

@@ -101,9 +101,9 @@ def test_a_forwarder_of_0_1_0_fails_check_where_it_cannot_load(vendor, loaders):
         version="V_1",
     )
     unnamed.unlink()
-    assert [loader.call(extension, code=None).stdout == "1 " for loader in loaders] == [True] + [
-        False
-    ] * len(loaders[1:])
+    assert loaders[0].call(extension).stdout == "1 "
+    for oldest in (loader for loader in loaders if "2.17" in loader.name):
+        assert "not defined in file libv.so.1" in oldest.call(extension, code=1).stderr
     vendor.lock()
     assert "glibc before 2.30 refuses" in fails(
         "check", vendor.wheel("py3-none-manylinux_2_17_x86_64")

@@ -183,6 +183,7 @@ def test_a_version_stays_text_everywhere(xre4):
     )
     Path("CMakeLists.txt").write_text(PADDLE_LIKE)
     assert configure("WITH_XPU_XHPC=ON")["XPU_XHPC_BASE_DATE"] == version
+    assert cli("run", "pkg-config", "--variable=xhpc_version", "xpusdk").stdout == f"{version}\n"
 
 
 # The traits of Paddle's file: it links by variable, whether or not that is set, and its programs
@@ -296,7 +297,8 @@ def test_the_2026_sdk_goes_into_a_wheel(sdk2026, flags):
 @pytest.mark.parametrize("route", ["pkg-config", "IMPORTED_TARGET", "find_package"])
 @pytest.mark.parametrize("name", ["libv.so", "libv.so.1"])
 def test_defines_and_folders_reach_the_compiler_as_they_are(vendor, route, name):
-    text = """a b"c\\d#e$f'g""" + ("${h};$<i>" if route != "IMPORTED_TARGET" else "")
+    # CMake's FindPkgConfig splits at `;`, takes out backslashes and expands variables.
+    text = "a b#c$d'e" + (';"\\${f}$<g>' if route != "IMPORTED_TARGET" else "")
     vendor.library()
     vendor.lock(f"link = [{name!r}]\ndefines = [{json.dumps('TEXT=' + json.dumps(text))}]")
     tree = fetched("--out", "the sdk")

@@ -15,8 +15,9 @@ from support.wheels import make_wheel
 
 # Sends itself a signal just before the Nth of its wheels gets its name.
 STOPPED = """
-import itertools, os, sys
+import itertools, os, signal, sys
 from xpusdk.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
 number, fatal, renames = int(sys.argv.pop(1)), int(sys.argv.pop(1)), itertools.count(1)
 def hook(event, arguments):
     is_draft = event == "open" and "wheelhouse/.xpusdk" in str(arguments[0])
