@@ -70,8 +70,8 @@ def open_tree(tree: Path, config: Config) -> tuple[Project, Plan]:
             hint="run `xpusdk fetch --out` on it again, or configure the build again",
         )
     _require_agreement(origin, config, tree)
-    if config.settings.lockfile is None and os.path.isfile(origin.lockfile):
-        text = read_text(path := Path(origin.lockfile))
+    if config.settings.lockfile is None and (path := (tree / origin.lockfile).resolve()).is_file():
+        text = read_text(path)
         project = Project(path=path, text=text, lockfile=parse(text, str(path)))
     else:
         project = open_project(config, tree)

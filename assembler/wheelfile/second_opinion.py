@@ -34,7 +34,7 @@ def _read(reader: WheelReader, scratch: Path) -> Wheel:
         try:
             with archive.open(header.filename) as file:
                 if header.file_size <= LARGE:
-                    yield file.read()
+                    yield file.read(LARGE + 1)
                     return
         except Exception as error:  # zipfile lets through whatever a damaged field leads to.
             raise ValueError(error) from None

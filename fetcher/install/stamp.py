@@ -46,6 +46,7 @@ def plan_key(plan: Plan) -> str | None:
 class Origin(NamedTuple):
     """What a tree was fetched with."""
 
+    # Relative to the tree, so that a checkout can be moved or copied. Empty if there is none.
     lockfile: str
     distro: str
     features: list[str]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from xpusdk.errors import explained_os_errors
 from xpusdk.events import Note
 from xpusdk.fetcher.install import stamp
 from xpusdk.fetcher.install.leases import lease
+from xpusdk.files import write_sealed
 from xpusdk.lockfile.plan import Plan
 from xpusdk.settings import Config
 from xpusdk.text import abridged
@@ -26,8 +28,13 @@ class Synced(NamedTuple):
 
 
 def sync(tree: Path, plan: Plan, lockfile: str, config: Config) -> Synced:
+    lockfile = lockfile and os.path.relpath(os.path.realpath(lockfile), os.path.realpath(tree))
     if current := stamp.current_stamp(tree, plan):
         synced, warnings = Synced(written=0, removed=0), current.warnings
+        if stamp.read_origin(tree) != (origin := stamp.origin_of(plan, lockfile)):
+            # Another lockfile has the same plan. A tree that cannot be written is still right.
+            with suppress(OSError):
+                write_sealed(tree / stamp.ORIGIN, origin._asdict())
     else:
         synced, warnings = _update(tree, plan, lockfile, config)
     for warning in warnings:

@@ -183,3 +183,12 @@ def test_a_wheel_over_the_limit_lists_its_largest_members(xre4):
     for message in (fails("wheel", wheel), fails("check", fitting)):
         assert re.search(r"at most 200,000 bytes\n.*\n +300.\d kB  paddle/big.bin", message)
     assert os.listdir("wheelhouse") == []
+
+
+def test_a_copied_checkout_uses_its_own_lockfile(xre4):
+    wheel = built_wheel().absolute()
+    Path("copy").mkdir()
+    run("cp", "-a", "xpu", xre4, "copy")
+    replace_in("copy/sdk.lock.toml", '"paddle/libs"', '"paddle/other"')
+    (result,) = as_json("wheel", wheel, "--tree", "copy/xpu")["wheels"]
+    assert result["forwarders"] == ["paddle/other/libxpurt.so"]
