@@ -196,4 +196,6 @@ def _unfound(graph: Graph, need: Need) -> XpusdkError:
             found = f"{component} has {inner}, which no step copies to a library folder"
             return XpusdkError(what, found=found, hint="add it to a step's `copy`")
     line = f"host-libraries = [{json.dumps(basename(name))}]"
-    return XpusdkError(what, hint=f"if the host provides it, add to [[uses]]: {line}")
+    return XpusdkError(
+        what, hint=f"`xpusdk add` its package; or if the host provides it, add to [[uses]]: {line}"
+    )

@@ -123,8 +123,12 @@ DOT = (
 def test_openblas_from_conda_forge(loaders):
     need("micromamba")
     assert "needs libgfortran.so.5" in added("openblas", real_conda("libopenblas=0.3.30"))
-    added("gfortran", real_conda("libgfortran5=15.2.0"))
-    assert loaders[0].call(built(DOT)).stdout == "14 "
+    assert "needs libquadmath.so.0" in added("gfortran", real_conda("libgfortran5=15.2.0"))
+    assert "info/recipe" not in added("gcc", real_conda("libgcc=15.2.0"))
+    extension = built(DOT)
+    assert loaders[0].call(extension).stdout == "14 "
+    licences = extension.parents[1].glob("*.dist-info/licenses/xpusdk/gfortran/**/*")
+    assert [file.name for file in licences if file.is_file()] == ["RUNTIME.LIBRARY.EXCEPTION"]
     assert "manylinux" in next(Path("wheelhouse").iterdir()).name
 
 

@@ -117,5 +117,5 @@ def test_with_a_private_libgomp_and_repaired_search_paths_it_earns_manylinux():
     )
     output = run(installed(result), "-c", code, env={"HOME": str(Path.cwd())}).stdout
     assert output.startswith("[2.0, 2.0]")
-    (gomp,) = set(re.findall(r"/\S*libgomp\S*", output))
+    (gomp,) = set(re.findall(r"/\S*/libgomp[^/\s]*$", output, re.M))
     assert "/paddle/libs/libgomp-" in gomp

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xpusdk.lockfile.model import Step, Usage
 from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.libraries import Libraries, Library, library_stem
-from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.resolved import ResolvedSdk, payload
 from xpusdk.sdk.tree import Tree, join
 from xpusdk.text import abridged
 
@@ -53,7 +53,7 @@ def layout_of(archive: Archive, contents: Tree, library_dir: str) -> Layout:
     probe = Libraries(contents, (), Usage())
     found = {
         path: library
-        for path in contents.entries
+        for path in payload(contents)
         if _SHARED.search(path)
         and not _PYTHON_MODULE.search(path)
         and "stubs" not in path.split("/")
@@ -76,7 +76,7 @@ def _library_sources(
     for library in {each.path: each for each in found.values()}.values():
         sizes[dirname(library.path)] = sizes.get(dirname(library.path), 0) + library.entry.size
     if not sizes:
-        static = [path for path in contents.entries if path.endswith(".a")]
+        static = [path for path in payload(contents) if path.endswith(".a")]
         yield from ((join(dirname(path), "*.a"), library_dir) for path in static[:1])
         return
     main = max(sizes, key=lambda folder: sizes[folder])
@@ -101,7 +101,7 @@ def _library_sources(
 
 
 def _header_sources(contents: Tree) -> Iterator[tuple[str, str]]:
-    headers = [path for path in contents.entries if _HEADER.search(path)]
+    headers = [path for path in payload(contents) if _HEADER.search(path)]
     tops = {found[0] for path in headers if (found := re.match(r"(.*?/)??include(?=/)", path))}
     if tops:
         yield join(min(tops, key=lambda top: (top.count("/"), top)), "*"), "include"

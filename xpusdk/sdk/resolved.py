@@ -16,11 +16,18 @@ from xpusdk.sdk.tree import Entry, Tree, is_glob, join, matches
 from xpusdk.text import abridged
 
 _LICENCE = re.compile(
-    r"(^|/)(LICEN[CS]ES?|COPYING|COPYRIGHT|NOTICES?|EULA)([._-](?!(h|hpp|c|cc|cpp|py)$)[^/]*)?$",
+    r"(^|/)(LICEN[CS]ES?|COPYING|COPYRIGHT|NOTICES?|EULA)([._-](?!(h|hpp|c|cc|cpp|py)$)[^/]*)?$"
+    r"|(^|/)(share|info)/licenses/",
     re.IGNORECASE,
 )
+_CONDA_SOURCES = ("info/recipe/", "info/test/")
 _STATIC_MAGIC = b"!<arch>\n"
 _LISTED_NAMES = 20
+
+
+def payload(contents: Tree) -> list[str]:
+    """An archive's paths, less conda's recipe and tests, with their own headers and licence."""
+    return [path for path in contents.entries if not path.startswith(_CONDA_SOURCES)]
 
 
 class ResolvedSdk:
@@ -152,7 +159,7 @@ class ResolvedSdk:
             archive = self.plan.archives[name]
             root = root_of(archive, contents)
             if archive.license_files is None:
-                paths = [path for path in contents.entries if _LICENCE.search(path)]
+                paths = [path for path in payload(contents) if _LICENCE.search(path)]
             else:
                 paths = []
                 for pattern in archive.license_files:
