@@ -11,7 +11,7 @@ from xpusdk.lockfile import edit
 from xpusdk.lockfile.model import Lockfile, Pin, Step
 from xpusdk.lockfile.plan import Archive, Plan, archives_by_url, covering_plans
 from xpusdk.lockfile.read import parse
-from xpusdk.sdk.resolved import ResolvedSdk, contradictions
+from xpusdk.sdk.resolved import Memo, ResolvedSdk, contradictions
 from xpusdk.sdk.steps import run_steps
 from xpusdk.sdk.tree import Tree
 
@@ -86,11 +86,17 @@ def recipe_problems(
     """
     problems = [problem for plan in plans for problem in contradictions(plan.usage)]
     trees = _trees(client, plans, new_urls) if client else {}
+    memo = Memo()
+    distinct: dict[object, Plan] = {}
     for plan in plans:
+        # A define cannot be wrong.
+        key = (*plan.archives.values(), *plan.steps, plan.usage._replace(defines=()))
+        distinct.setdefault(key, plan)
+    for plan in distinct.values():
         contents = {name: trees[a.url] for name, a in plan.archives.items() if a.url in trees}
         if len(contents) == len(plan.archives):
             try:
-                ResolvedSdk(plan, contents).require_usable()
+                ResolvedSdk(plan, contents, memo).require_usable()
             except XpusdkError as error:
                 for problem in error.problems or [error]:
                     problem.where = problem.where or f"the SDK for {plan.selection}"

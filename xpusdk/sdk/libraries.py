@@ -65,12 +65,21 @@ def text_link(entry: Entry) -> str | None:
 class Libraries(Mapping[str, Library]):
     """The libraries in a tree's library folders, by every name that leads to one."""
 
-    def __init__(self, tree: Tree, folders: Sequence[str], usage: Usage) -> None:
-        """Among files with one SONAME, the one that a declared name leads to counts."""
+    def __init__(
+        self,
+        tree: Tree,
+        folders: Sequence[str],
+        usage: Usage,
+        known: dict[str, Binary | None] | None = None,
+    ) -> None:
+        """Among files with one SONAME, the one that a declared name leads to counts.
+
+        `known` holds the files that have been read, by content, and gains those that are read now.
+        """
         self._tree = tree
         self._declared = usage.libraries
         self._served_by = dict(usage.served_by)
-        self._read: dict[str, Binary | None] = {}
+        self._read = {} if known is None else known
         self.damaged: dict[str, XpusdkError] = {}
         found: dict[str, Library] = {}
         for folder in folders:
@@ -117,14 +126,13 @@ class Libraries(Mapping[str, Library]):
 
     def binary_of(self, entry: Entry, path: str) -> Binary | None:
         """A damaged file matters only if it is used, so it is noted and passed over."""
-        if entry.value not in self._read:
+        if entry.value not in self._read and entry.value not in self.damaged:
             try:
                 label = f"{path} from {entry.component}"
                 self._read[entry.value] = read_binary(entry.source, label)
             except DamagedElfError as error:
-                self._read[entry.value] = None
                 self.damaged[entry.value] = error
-        return self._read[entry.value]
+        return self._read.get(entry.value)
 
     def is_build_of(self, library: Library, binary: Binary, fingerprint: str) -> bool:
         """Whether a file is this very library, though it may be stripped, patched or renamed."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from xpusdk.elf.binary import library_names_in
+from xpusdk.elf.binary import Binary, library_names_in
 from xpusdk.errors import XpusdkError, raise_together
 from xpusdk.lockfile.model import Usage
 from xpusdk.lockfile.plan import Archive, Plan
@@ -30,14 +31,26 @@ def payload(contents: Tree) -> list[str]:
     return [path for path in contents.entries if not path.startswith(_CONDA_SOURCES)]
 
 
+@dataclass(frozen=True)
+class Memo:
+    """Work that many plans share, as long as no archive's contents and no tree is changed."""
+
+    # What each distinct set of archives and steps makes.
+    trees: dict[object, tuple[Tree, list[str]]] = field(default_factory=dict)
+    binaries: dict[str, Binary | None] = field(default_factory=dict)
+
+
 class ResolvedSdk:
     """An SDK tree in memory."""
 
-    def __init__(self, plan: Plan, contents: Mapping[str, Tree]) -> None:
+    def __init__(self, plan: Plan, contents: Mapping[str, Tree], memo: Memo | None = None) -> None:
         """`contents` holds each component's unpacked archive. Those left out are not copied."""
         self.plan = plan
         self.contents = contents
-        self.tree, self.notes = run_steps(plan.steps, plan.archives, contents)
+        self._memo = memo or Memo()
+        if (key := (*plan.archives.values(), *plan.steps)) not in self._memo.trees:
+            self._memo.trees[key] = run_steps(plan.steps, plan.archives, contents)
+        self.tree, self.notes = self._memo.trees[key]
 
     def replace_file(self, path: str, entry: Entry) -> None:
         self.tree.put(path, entry)
@@ -46,7 +59,7 @@ class ResolvedSdk:
 
     @cached_property
     def libraries(self) -> Libraries:
-        return Libraries(self.tree, self.plan.library_dirs, self.plan.usage)
+        return Libraries(self.tree, self.plan.library_dirs, self.plan.usage, self._memo.binaries)
 
     @cached_property
     def usage(self) -> Usage:
