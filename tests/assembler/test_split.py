@@ -70,6 +70,21 @@ def test_check_proves_the_two_together(xre4):
     assert "not made with the same SDK" in fails("check", main, *Path("other").glob("paddle_sdk*"))
 
 
+def test_an_assembled_wheel_can_be_split_afterwards(xre4):
+    wheel = built_wheel()
+    direct, later = split(wheel), split(assemble(wheel, out="whole"), out="later")
+    assert [*map(contents, later)] == [*map(contents, direct)]
+
+
+def test_either_half_gives_the_sdk_tree(xre4):
+    wanted = (fetched() / "lib/libxpuapi.so").read_bytes()
+    halves = split(built_wheel())
+    xre4.unlink()
+    for number, half in enumerate(halves):
+        cli("fetch", "--from-wheel", half, "--out", number)
+        assert Path(f"{number}/lib/libxpuapi.so").read_bytes() == wanted
+
+
 def test_the_name_must_be_another_projects(xre4):
     assert "another name" in fails("wheel", make_wheel(), "--split", "Paddle")
     assert "name of a project" in cli("wheel", make_wheel(), "--split", "a/b", code=2).stderr

@@ -8,13 +8,21 @@ import trustme
 
 from standin.nginx import free_port, nginx, serving
 from support.archives import noise, offer, pin, sdk_archive
-from support.commands import as_json, cli, fails, need
+from support.commands import as_json, cli, fails, need, run
 from support.paddle import built_wheel
 from support.wheels import assemble
 from xpusdk.fetcher.download.proxies import proxy_for
 from xpusdk.settings import Config
 
 LARGE = sdk_archive(noise(10 << 20))
+STRICT_AS_PYTHON_3_13 = """
+import ssl
+def strict(lenient=ssl.create_default_context):
+    context = lenient()
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+ssl.create_default_context = strict
+"""
 
 
 @pytest.fixture
@@ -34,6 +42,24 @@ def test_a_private_ca_works_and_an_unknown_one_gets_a_hint(https):
     assert "not trusted" in fails("fetch", "--mirror", wrong_name, env={"SSL_CERT_FILE": "ca.pem"})
     cli("fetch", "--mirror", https, env={"SSL_CERT_FILE": "ca.pem"})
     assert Path("nginx/access.log").read_text().count("206 ") == 3
+
+
+def test_a_certificate_that_only_strict_checks_refuse_gets_its_own_hint(tmp_path):
+    need("nginx", "openssl")
+    pin(sdk_archive())
+    new = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048"]
+    # As openssl makes a CA by default: with no key usage.
+    run(*new, "-subj", "/CN=ca", "-keyout", "ca.key", "-out", "ca.pem")
+    signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"]
+    run(*new, *signed, "-subj", "/CN=server", "-keyout", "key.pem", "-out", "cert.pem")
+    Path("server.pem").write_text(Path("key.pem").read_text() + Path("cert.pem").read_text())
+    Path("sitecustomize.py").write_text(STRICT_AS_PYTHON_3_13)
+    with nginx(tmp_path / "mirror", tmp_path / "nginx", tls=tmp_path / "server.pem") as url:
+        message = fails(
+            "fetch", "--mirror", url, env={"SSL_CERT_FILE": "ca.pem", "PYTHONPATH": "."}
+        )
+    assert "key usage" in message
+    assert "RFC 5280" in message
 
 
 def test_a_ca_in_the_systems_folder_works(https):
