@@ -207,13 +207,13 @@ class SymbolProof:
             )
         length, home = self._nearest(symbol)
         is_telling = length >= _TELLING_PREFIX + 3 * symbol.name.startswith(b"_Z")
-        return XpusdkError(
-            what,
-            expected=f"in {self._described(home)}" if home and is_telling else None,
-            hint="build it again with this SDK"
-            if self._is_the_sdks(symbol) and path not in self._graph.vendored
-            else f"if the host provides it, add to [[uses]]: host-symbols = [{_quoted(symbol)}]",
-        )
+        expected = f"in {self._described(home)}" if home and is_telling else None
+        is_own, is_the_sdks = path not in self._graph.vendored, self._is_the_sdks(symbol)
+        hints = ["build it again with this SDK"] if is_own and (is_the_sdks or expected) else []
+        if not (is_own and is_the_sdks):
+            line = f"host-symbols = [{_quoted(symbol)}]"
+            hints.append(f"if the host provides it, add to [[uses]]: {line}")
+        return XpusdkError(what, expected=expected, hint="; or ".join(hints))
 
     def _nearest(self, symbol: Import) -> tuple[int, Library | None]:
         """The library with the most similar name, such as another instance of the template."""

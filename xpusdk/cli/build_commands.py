@@ -93,7 +93,7 @@ def fetch(
     context_settings={"allow_interspersed_args": False},
 )
 def run(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="With its arguments.")],
     out: Out = None,
     lockfile: Lockfile = None,
     distro: Distro = None,
@@ -139,7 +139,10 @@ def run(
 
 @app.command(epilog="Example: xpusdk wheel dist/*.whl --plat manylinux_2_28_x86_64")
 def wheel(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", readable=False)],
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", readable=False, help="Built wheels, or project folders."),
+    ],
     wheel_dir: Annotated[Path, Option("-w", "--wheel-dir", metavar="DIR", readable=False)] = Path(
         "wheelhouse"
     ),
@@ -171,10 +174,7 @@ def wheel(
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
-    """Put the SDK into wheels, and prove that they will load.
-
-    Each INPUT is a built wheel, or a project folder that is built first.
-    """
+    """Put the SDK into wheels, and prove that they will load."""
     console.start(as_json, quiet, verbose)
     settings = settings_of(
         lockfile,
@@ -202,7 +202,7 @@ def wheel(
 
 @app.command(epilog="Example: xpusdk check wheelhouse/*.whl")
 def check(
-    wheels: Annotated[list[Path], Argument(metavar="WHEEL...", readable=False)],
+    wheels: Annotated[list[Path], Argument(metavar="WHEEL...", readable=False, help="Any wheels.")],
     allow_isa: AllowIsa = None,
     tree: Tree = None,
     lockfile: Lockfile = None,
@@ -234,7 +234,7 @@ def cmake_options(
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
-    """Print the lockfile's CMake options and versions, as CMake code."""
+    """Print the lockfile's options and versions for CMake."""
     from xpusdk.operations.cmake_options import cmake_options
 
     console.start(as_json, quiet, verbose)

@@ -67,8 +67,8 @@ def init(
 
 @app.command(epilog="Example: xpusdk add blas https://example.com/openblas-0.3.30.tar.gz")
 def add(
-    name: str,
-    url: str,
+    name: Annotated[str, Argument(metavar="NAME", help="What to call the component.")],
+    url: Annotated[str, Argument(metavar="URL", help="A link to the archive, or its path.")],
     version: Annotated[
         str | None, Option("--version", metavar="TEXT", help="Default: as in the URL.")
     ] = None,
@@ -96,7 +96,9 @@ def add(
 
 @app.command(epilog="Example: xpusdk lock --distro ubuntu")
 def lock(
-    components: Annotated[Texts, Argument(metavar="[COMPONENT]...")] = None,
+    components: Annotated[
+        Texts, Argument(metavar="[COMPONENT]...", help="With --refresh, only these.")
+    ] = None,
     distros: Annotated[
         Texts, Option("--distro", metavar="NAME", help="Only these distros.")
     ] = None,
@@ -138,7 +140,9 @@ def lock(
 
 @app.command(epilog="Example: xpusdk bump xhpc=20231215")
 def bump(
-    versions: Annotated[Texts, Argument(metavar="COMPONENT=VERSION...")] = None,
+    versions: Annotated[
+        Texts, Argument(metavar="COMPONENT=VERSION...", help="The new versions.")
+    ] = None,
     urls: Annotated[Texts, Option("--url", metavar="COMPONENT=URL", help="Its new URL.")] = None,
     dry_run: DryRun = False,
     markdown: Markdown = False,
@@ -175,8 +179,8 @@ def bump(
 
 @app.command(epilog="Example: xpusdk diff origin/main --against wheelhouse/pkg.whl --markdown")
 def diff(
-    old: str,
-    new: Annotated[str | None, Argument()] = None,
+    old: Annotated[str, Argument(metavar="OLD", help="A file, a git revision, or REVISION:PATH.")],
+    new: Annotated[str | None, Argument(metavar="NEW", help="Default: the working file.")] = None,
     against: Annotated[
         Path | None,
         Option(
@@ -194,10 +198,7 @@ def diff(
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
-    """Show what changes inside the SDK between two lockfiles.
-
-    OLD and NEW are files or git revisions. NEW is the working file by default.
-    """
+    """Show what changes inside the SDK between two lockfiles."""
     console.start(as_json, quiet, verbose)
     _require_one_format(markdown)
     settings = settings_of(

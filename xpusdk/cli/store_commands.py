@@ -37,7 +37,7 @@ app.add_typer(store, name="store")
 
 @app.command(epilog="Example: xpusdk mirror /srv/sdk-mirror")
 def mirror(
-    folder: Annotated[Path, Argument(metavar="DIR", readable=False)],
+    folder: Annotated[Path, Argument(metavar="DIR", readable=False, help="The mirror's folder.")],
     lockfile: Lockfile = None,
     distro: Distro = None,
     mirrors: Mirrors = None,
