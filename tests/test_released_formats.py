@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.archives import snapshot
-from support.commands import ROOT, as_json, cli, run
+from support.commands import ROOT, as_json, cli, fails, run
 from support.wheels import assemble, contents
 
 RELEASES = sorted((ROOT / "tests/data/released").iterdir())
@@ -47,3 +47,17 @@ def test_a_wheel_of_0_1_0_gets_a_warning_and_is_upgraded():
     new = assemble(old, "--with", "extra")
     assert "warning" not in cli("check", new).stderr
     assert contents(new)["paddle/libs/liba.so.1"] == contents(old)["paddle/libs/liba.so"]
+
+
+def test_a_tree_of_0_1_0_is_upgraded_by_the_next_fetch():
+    shutil.copytree(RELEASES[0] / "mirror", "mirror")
+    shutil.copy(RELEASES[0] / "sdk.lock.toml", ".")
+    run("tar", "xf", RELEASES[0] / "tree.tar.gz")
+    Path("xpu/notes.txt").write_text("mine")
+    before = snapshot("xpu", "lib", "include")
+    (wheel,) = RELEASES[0].glob("*.whl")
+    assert "xpusdk fetch" in fails("check", "--tree", "xpu", wheel)
+    assert as_json("fetch", "--with", "extra")["removed"] == 0
+    assert snapshot("xpu", "lib", "include") == before
+    assert Path("xpu/notes.txt").read_text() == "mine"
+    assert as_json("check", "--tree", "xpu", wheel)["ok"]
