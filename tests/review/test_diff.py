@@ -9,7 +9,7 @@ from standin.archive import Link
 from standin.compiler import shared_library
 from standin.mirror import build_mirror
 from standin.sources import FC_FUSION_BFLOAT16
-from support.commands import as_json, cli, commit_lockfile, fails, git, replace_in, run
+from support.commands import as_json, cli, commit_lockfile, fails, git, need, replace_in, run
 from support.other_sdk import pinned_sdk
 from support.paddle import KERNELS, built_wheel, fetched, kernels
 from support.vendor import CALLS_V, V
@@ -213,6 +213,17 @@ def test_declared_symbols_and_shipped_libraries_come_first(vendor):
         ("libv.so", (b"zzz_public", b"aaa_inner"), False),
         ("liba.so", (b"unshipped",), True),
     ]
+
+
+def test_the_variants_of_one_destructor_do_not_crowd_out_other_symbols(vendor):
+    need("c++")
+    (vendor.lib / "api.h").write_text("struct A { A(); virtual ~A(); }; struct B { void get(); };")
+    source = vendor.top / "api.cc"
+    source.write_text('#include "api.h"\nA::A() {} A::~A() {} void B::get() {}')
+    vendor.library("libv.so.1", "", source, "-I", vendor.lib)
+    (removed, *_) = bumped(vendor, vendor.library).findings
+    assert removed.lines(3) == ["A::A()", "A::~A()", "B::get()"]
+    assert removed.lines(None).count("A::~A()") == 3
 
 
 def test_one_real_change_shows_among_many_harmless_ones(vendor):

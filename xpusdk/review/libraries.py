@@ -14,6 +14,8 @@ from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import counted, raw
 
 _SYSTEM_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*|PRIVATE|ABI_\w+)")
+# C++ gives a constructor or destructor up to three symbols, which read the same once demangled.
+_VARIANT = re.compile(rb"(?<=[CD])[02](?=[EIB])")
 
 
 def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
@@ -109,11 +111,22 @@ def _api_first(
     """A library's API is what headers declare, less copies of what the libraries `below` export."""
     api: list[bytes] = []
     rest: list[bytes] = []
-    # Type information and virtual tables only follow their classes.
-    for symbol in sorted(symbols, key=lambda each: (each.startswith((b"_ZT", b"_ZG")), each)):
+    for symbol in _most_telling_first(set(symbols)):
         is_copy = any(symbol in each.binary.symbols.exports.names for each in below)
         (api if is_declared(symbol, names) and not is_copy else rest).append(symbol)
     return api, rest
+
+
+def _most_telling_first(symbols: set[bytes]) -> list[bytes]:
+    def place(symbol: bytes) -> tuple[bool, bool, bytes]:
+        twins = (
+            symbol[: at.start()] + b"1" + symbol[at.end() :] for at in _VARIANT.finditer(symbol)
+        )
+        is_repeat = symbol.startswith(b"_Z") and not symbols.isdisjoint(twins)
+        # Type information and virtual tables only follow their classes.
+        return is_repeat, symbol.startswith((b"_ZT", b"_ZG")), symbol
+
+    return sorted(symbols, key=place)
 
 
 def _lost(old: Exports, new: Exports) -> tuple[bytes, ...]:
