@@ -1,16 +1,19 @@
 """`wheel --split`: one wheel with the SDK, for the wheels of every Python."""
 
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
+import xpusdk
 from standin.compiler import shared_library
 from standin.sources import LOADED_LINE
 from support.commands import as_json, cli, fails, run
 from support.paddle import KERNELS, built_wheel, call_all_four, fetched, kernels, setup_py_files
 from support.vendor import search_path
 from support.wheels import assemble, contents, libraries, make_wheel
+from xpusdk.assembler.wheelfile.reader import WheelReader
 
 
 def split(*wheels, out="wheelhouse"):
@@ -68,6 +71,20 @@ def test_check_proves_the_two_together(xre4):
     assert "neither named nor beside it" in fails("check", main)
     cli("wheel", wheel, "--split", "paddle_sdk", "--with", "xft", "-w", "other")
     assert "not made with the same SDK" in fails("check", main, *Path("other").glob("paddle_sdk*"))
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["shared last", "shared first"])
+def test_check_reads_each_half_once(xre4, monkeypatch, step):
+    halves, seen, read = split(built_wheel())[::step], [], WheelReader.read
+
+    def counted(reader, *arguments):
+        seen.append(reader.path)
+        return read(reader, *arguments)
+
+    monkeypatch.setattr(WheelReader, "read", counted)
+    assert xpusdk.check(halves).error is None
+    assert seen == halves
+    assert os.listdir("store/tmp") == []
 
 
 def test_an_assembled_wheel_can_be_split_afterwards(xre4):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from xpusdk.assembler import sbom
 from xpusdk.assembler.check import check_wheel, is_unrelated, shared_wheel_of
+from xpusdk.assembler.dist_info import is_shared
 from xpusdk.assembler.proof.tag import isa_level
 from xpusdk.assembler.recipe import plan_of_wheel
 from xpusdk.assembler.vendoring import Catalog
@@ -90,12 +91,14 @@ class _Checker:
     def check(self, path: Path, others: Sequence[Path]) -> CheckedWheel:
         scratch = self._client.store.new_folder()
         try:
-            with explained_os_errors(), open_wheel(path) as reader:
-                read = self._shared.get(path)
-                wheel, recorded = read or (
-                    read_with_second_opinion(reader, scratch),
-                    sbom.of_wheel(reader),
-                )
+            with explained_os_errors(), ExitStack() as held:
+                held.callback(shutil.rmtree, scratch)
+                reader = held.enter_context(open_wheel(path))
+                wheel, recorded = self._shared.get(path) or _read(reader, scratch)
+                if is_shared(wheel.name, recorded):
+                    # It is the large one, and the wheels that need it may come later.
+                    self._shared[path] = wheel, recorded
+                    self._stack.enter_context(held.pop_all())
                 plan = self._plan(reader, wheel, recorded)
                 partner = shared_wheel_of(wheel, recorded, others)
                 judgement = check_wheel(
@@ -107,8 +110,6 @@ class _Checker:
                 )
         except XpusdkError as error:
             return CheckedWheel(path, problems=(error,))
-        finally:
-            shutil.rmtree(scratch)
         for note in judgement.notes:
             self._config.report(note)
         return CheckedWheel(
@@ -146,6 +147,9 @@ class _Checker:
     def _read_shared(self, path: Path) -> tuple[Wheel, sbom.Recorded | None]:
         if path not in self._shared:
             reader = self._stack.enter_context(open_wheel(path))
-            wheel = read_with_second_opinion(reader, self._client.store.new_folder())
-            self._shared[path] = wheel, sbom.of_wheel(reader)
+            self._shared[path] = _read(reader, self._client.store.new_folder())
         return self._shared[path]
+
+
+def _read(reader: WheelReader, scratch: Path) -> tuple[Wheel, sbom.Recorded | None]:
+    return read_with_second_opinion(reader, scratch), sbom.of_wheel(reader)
