@@ -12,7 +12,7 @@ from xpusdk.lockfile.model import Lockfile, Pin, Step
 from xpusdk.lockfile.plan import Archive, Plan, archives_by_url, covering_plans
 from xpusdk.lockfile.read import parse
 from xpusdk.sdk.resolved import Memo, ResolvedSdk, contradictions
-from xpusdk.sdk.steps import run_steps
+from xpusdk.sdk.steps import require_fit
 from xpusdk.sdk.tree import Tree
 
 
@@ -51,15 +51,13 @@ def pin_archives(
     trials: dict[str, dict[tuple[Archive, tuple[Step, ...]], None]] = {}
     for plan in covering_plans(lockfile, lockfile.distros):
         for name, archive in plan.archives.items():
-            steps = tuple(
-                step._replace(symlink=()) for step in plan.steps if step.component == name
-            )
+            steps = tuple(step for step in plan.steps if step.component == name)
             trials.setdefault(archive.url, {})[archive, steps] = None
 
     def look(wanted: Archive) -> Fetched:
         fetched = client.first_look(wanted)
         for archive, steps in trials[wanted.url]:
-            run_steps(steps, {archive.component: archive}, {archive.component: fetched.tree})
+            require_fit(archive, steps, fetched.tree)
         return fetched
 
     pins, problems = [], []

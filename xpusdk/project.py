@@ -38,7 +38,10 @@ def lockfile_path(config: Config, *also_near: Path) -> Path:
 
 
 def open_project(config: Config, *also_near: Path) -> Project:
-    path = lockfile_path(config, *also_near)
+    return _project_at(lockfile_path(config, *also_near))
+
+
+def _project_at(path: Path) -> Project:
     text = read_text(path)
     return Project(path=path, text=text, lockfile=parse(text, str(path)))
 
@@ -71,8 +74,7 @@ def open_tree(tree: Path, config: Config) -> tuple[Project, Plan]:
         )
     _require_agreement(origin, config, tree)
     if config.settings.lockfile is None and (path := (tree / origin.lockfile).resolve()).is_file():
-        text = read_text(path)
-        project = Project(path=path, text=text, lockfile=parse(text, str(path)))
+        project = _project_at(path)
     else:
         project = open_project(config, tree)
     lockfile = project.lockfile

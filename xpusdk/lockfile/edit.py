@@ -118,6 +118,17 @@ def update(path: Path, change: Callable[[str | None], str]) -> None:
                 shutil.copymode(path, draft)
 
 
+def replace(path: Path, old: str | None, new: str, conflict: XpusdkError) -> None:
+    """Save `new`, or raise `conflict` if the file is not `old`."""
+
+    def change(current: str | None) -> str:
+        if current != old:
+            raise conflict
+        return new
+
+    update(path, change)
+
+
 def _split_bom(text: str) -> tuple[str, str]:
     return (BOM, text[1:]) if text.startswith(BOM) else ("", text)
 

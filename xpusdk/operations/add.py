@@ -96,14 +96,9 @@ def add(
         raise_together(
             f"the draft for {name} does not work", recipe_problems(client, [plan], [url])
         )
-
-    def saved(current: str | None) -> str:
-        if current != text:
-            raise XpusdkError("the lockfile was edited meanwhile", hint="run it again")
-        return edited
-
     if not dry_run:
-        edit.update(path, saved)
+        conflict = XpusdkError("the lockfile was edited meanwhile", hint="run it again")
+        edit.replace(path, text, edited, conflict)
     return AddResult(
         lockfile=path,
         written=not dry_run,

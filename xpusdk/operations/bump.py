@@ -65,7 +65,9 @@ def bump(
         if kept and not settings.distro:
             text = f"{name} stays at {', '.join(sorted(kept))} for other distros or features"
             config.report(Note(f"{text}, which --distro and --with select"))
-    successors = _successors(old, new)
+    # After a hand edit of a URL, its pin is left over, and the archive has none.
+    hand_edited = _pinned_distros(old) if leftover_pins(old) else ()
+    successors = _successors(old, new, hand_edited)
     wanted = {after.url: after for _, after in sorted(successors.items()) if not after.pin}
     with open_client(config) as client:
         pins, problems = pin_archives(client, new, wanted.values())
@@ -73,32 +75,27 @@ def bump(
         if changes:
             edited = repinned(edited, pins, {url: after.url for url, after in successors.items()})
         new = parse(edited, str(project.path))
-        _require_no_pin_lost(old, new, changed=bool(changes))
+        if changes:
+            _require_no_pin_lost(new, hand_edited)
         plans = covering_plans(new, new.distros)
         affected = [
             plan for plan in plans if any(each.url in wanted for each in plan.archives.values())
         ]
         raise_together(_FAILED, recipe_problems(client, affected, wanted))
         review = compare(old, new, new.distros, client.all_contents)
-
-    def saved(text: str | None) -> str:
-        if text != project.text:
-            raise XpusdkError("the lockfile was edited during the bump", hint="run it again")
-        return edited
-
     if written := not dry_run and edited != project.text:
-        edit.update(project.path, saved)
+        conflict = XpusdkError("the lockfile was edited during the bump", hint="run it again")
+        edit.replace(project.path, project.text, edited, conflict)
     return BumpResult(lockfile=project.path, written=written, pinned=tuple(pins), review=review)
 
 
-def _successors(old: Lockfile, new: Lockfile) -> dict[str, Archive]:
-    """By old URL. After a hand edit of a URL, its pin is left over, and the archive has none."""
-    after_hand_edit = _pinned_distros(old) if leftover_pins(old) else ()
+def _successors(old: Lockfile, new: Lockfile, hand_edited: Collection[str]) -> dict[str, Archive]:
+    """By old URL."""
     return {
         before.url: after
         for distro in reversed([*old.distros])
         for before, after in archive_pairs(old, new, distro)
-        if before.url != after.url and (before.pin or distro in after_hand_edit)
+        if before.url != after.url and (before.pin or distro in hand_edited)
     }
 
 
@@ -110,11 +107,10 @@ def _pinned_distros(lockfile: Lockfile) -> Collection[str]:
     return found or [lockfile.default_distro]
 
 
-def _require_no_pin_lost(old: Lockfile, new: Lockfile, *, changed: bool) -> None:
-    if changed and leftover_pins(old):
-        for archive in archives_by_url(new, _pinned_distros(old)).values():
-            if not archive.pin:
-                raise XpusdkError(
-                    f"{_FAILED}: it has a leftover pin, and {archive.label} has none",
-                    hint="run `xpusdk lock` first",
-                )
+def _require_no_pin_lost(new: Lockfile, hand_edited: Collection[str]) -> None:
+    for archive in archives_by_url(new, hand_edited).values():
+        if not archive.pin:
+            raise XpusdkError(
+                f"{_FAILED}: it has a leftover pin, and {archive.label} has none",
+                hint="run `xpusdk lock` first",
+            )

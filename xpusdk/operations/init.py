@@ -24,12 +24,7 @@ class InitResult:
 def init(settings: Settings = DEFAULTS, *, preset: str = DEFAULT_PRESET) -> InitResult:
     """Write a preset's recipe, with no pins."""
     recipe, path = preset_bytes(preset), Path(settings.lockfile or FILE_NAME).absolute()
-
-    def fresh(old: str | None) -> str:
-        if old is not None:
-            hint = "edit it, or remove it to start anew"
-            raise XpusdkError("there is a lockfile already", where=path, hint=hint)
-        return recipe.decode()
-
-    edit.update(path, fresh)
+    hint = "edit it, or remove it to start anew"
+    conflict = XpusdkError("there is a lockfile already", where=path, hint=hint)
+    edit.replace(path, None, recipe.decode(), conflict)
     return InitResult(lockfile=path, preset=preset)

@@ -14,7 +14,7 @@ from xpusdk.review.libraries import library_changes
 from xpusdk.review.lockfiles import lockfile_changes, unchanged_contents
 from xpusdk.review.pairing import telling_pairs
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.sdk.steps import root_of, run_steps
+from xpusdk.sdk.steps import require_fit, root_of
 from xpusdk.sdk.tree import Tree
 
 Fetch = Callable[[Iterable[Archive]], Mapping[Archive, Tree | XpusdkError]]
@@ -66,11 +66,7 @@ def _pair(
             try:
                 if isinstance(result, XpusdkError):
                     raise result
-                run_steps(
-                    [step._replace(symlink=()) for step in plan.steps],
-                    plan.archives,
-                    {name: result},
-                )
+                require_fit(archive, plan.steps, result)
                 trees[name] = result
             except XpusdkError as error:
                 reason = error.what if error is result else (error.problems or [error])[0].what

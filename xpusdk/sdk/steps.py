@@ -89,6 +89,12 @@ def run_steps(
     return tree, notes
 
 
+def require_fit(archive: Archive, steps: Iterable[Step], contents: Tree) -> None:
+    """Try the steps on one archive alone, less the symlinks, which may lead to another's files."""
+    alone = (step._replace(symlink=()) for step in steps)
+    run_steps(alone, {archive.component: archive}, {archive.component: contents})
+
+
 def _copy(source: _Source, pattern: str, destination: str, tree: Tree) -> list[str]:
     archive, contents = source.archive, source.contents
     matches = [path for _, path in contents.glob(pattern, source.root)]
