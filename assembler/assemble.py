@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from xpusdk.assembler import identify, sbom
+from xpusdk.assembler import identify, sbom, split
 from xpusdk.assembler.blueprint import make_blueprint, shared_blueprint
 from xpusdk.assembler.cache import Packer, size_of
 from xpusdk.assembler.dist_info import generated_files, in_order
@@ -26,6 +26,7 @@ from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Progress, Report
 from xpusdk.files import sha256_of
 from xpusdk.lockfile.plan import Plan
+from xpusdk.lockfile.write import recipe_of
 from xpusdk.sdk.libraries import library_stem
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import abridged
@@ -51,6 +52,7 @@ class Assembly(NamedTuple):
     members: list[tuple[str, Member]]
     files: Inventory
     tag: Earned
+    recorded: sbom.Recorded
 
 
 class Assembler:
@@ -138,12 +140,15 @@ class Assembler:
                 where=wheel.path,
                 hint="build it as a platform wheel",
             )
-        shared = _empty(WheelName(project, wheel.name.version))
+        identity = recipe_of(self._sdk.plan) + repr(sorted(self._origins.items()))
+        shared = _empty(WheelName(project, split.shared_version(wheel.name, identity)))
+        for note in split.upgrade_notes(shared.name, list(self._shared)):
+            self._report(note)
         sdk_files = {**self._shared, **self._licences(shared)}
         earned = prove(sdk_files, self._catalog, isa_level=self._options.isa_level, is_whole=False)
         rest = {path: file for path, file in files.items() if path not in self._shared}
         return [
-            self._packed(wheel, recorded, rest, tag),
+            self._packed(wheel, recorded, rest, tag, shared.name.version),
             self._packed(shared, None, sdk_files, earned.tag),
         ]
 
@@ -155,7 +160,12 @@ class Assembler:
         }
 
     def _packed(
-        self, wheel: Wheel, old: sbom.Recorded | None, files: Inventory, tag: Earned
+        self,
+        wheel: Wheel,
+        old: sbom.Recorded | None,
+        files: Inventory,
+        tag: Earned,
+        shared_version: str | None = None,
     ) -> Assembly:
         options, plan = self._options, self._sdk.plan
         for platform in options.plat.split(".") if options.plat else ():
@@ -177,11 +187,16 @@ class Assembler:
             origins=self._origins,
             files=added,
             shared=options.split,
+            shared_version=None if shared_version == name.version else shared_version,
             isa_level=options.isa_level,
         )
         generated = generated_files(wheel, name, self._sdk, old, new)
         return Assembly(
-            name=name, members=in_order(wheel, members, generated), files=files, tag=tag
+            name=name,
+            members=in_order(wheel, members, generated),
+            files=files,
+            tag=tag,
+            recorded=new,
         )
 
     @cached_property

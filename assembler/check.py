@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler import identify, sbom, version_module
 from xpusdk.assembler.assemble import require_platform
-from xpusdk.assembler.dist_info import is_shared
 from xpusdk.assembler.inventory import File, Role, own_files
 from xpusdk.assembler.proof.policy import policies
 from xpusdk.assembler.proof.tag import Earned, require_earned
 from xpusdk.assembler.proof.verdict import prove
+from xpusdk.assembler.split import is_shared
 from xpusdk.assembler.vendoring import Catalog
 from xpusdk.assembler.wheelfile.metadata import declared_tags
 from xpusdk.assembler.wheelfile.wheel import Wheel, glibc_arch
@@ -88,22 +87,6 @@ def is_unrelated(wheel: Wheel, plan: Plan) -> bool:
     is_theirs = any(path.startswith(f"{package}/") for path in wheel.installed)
     has_glibc_tag = any(map(glibc_arch, wheel.name.platforms))
     return not has_glibc_tag and not (is_theirs and wheel.name.platform == "any")
-
-
-def shared_wheel_of(
-    wheel: Wheel, recorded: sbom.Recorded | None, others: Sequence[Path]
-) -> Path | None:
-    """After a split: the wheel with the SDK's files, among `others` or beside this one."""
-    if recorded is None or recorded.shared is None or is_shared(wheel.name, recorded):
-        return None
-    start, arch = f"{recorded.shared}-{wheel.name.version}-", glibc_arch(wheel.name.platforms[0])
-    for path in (*others, *sorted(wheel.path.parent.glob("*.whl"))):
-        if path.name.startswith(start) and path.name.endswith(f"_{arch}.whl"):
-            return path
-    raise XpusdkError(
-        f"its SDK is in {start}py3-none-*.whl, which is neither named nor beside it",
-        hint="check the two together",
-    )
 
 
 def _unproven(wheel: Wheel, proven: Mapping[str, str]) -> Iterator[Note]:

@@ -10,19 +10,13 @@ from packaging.utils import canonicalize_name
 
 from xpusdk.assembler import sbom, version_module
 from xpusdk.assembler.recipe import RECIPE
+from xpusdk.assembler.split import is_shared, requirement, shared_name
 from xpusdk.assembler.wheelfile import metadata
 from xpusdk.assembler.wheelfile.member import Member, deflate_bytes
 from xpusdk.assembler.wheelfile.wheel import Wheel, WheelName
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.write import recipe_of
 from xpusdk.sdk.resolved import ResolvedSdk
-
-
-def is_shared(name: WheelName, recorded: sbom.Recorded | None) -> bool:
-    """Whether it is the wheel that holds the SDK's files for others."""
-    return bool(
-        recorded and canonicalize_name(recorded.shared or "") == canonicalize_name(name.project)
-    )
 
 
 def generated_files(
@@ -37,10 +31,13 @@ def generated_files(
     }
     if is_shared(name, new):
         return files | {f"{info}/METADATA": _shared_metadata(name)}
-    was, now = (each and each.shared and f"{each.shared}=={name.version}" for each in (old, new))
-    if was != now:
+    was, now = shared_name(name, old), shared_name(name, new)
+    if was or now:
         text = wheel.read(f"{info}/METADATA") or b""
-        files[f"{info}/METADATA"] = metadata.with_requirement(text, was, now)
+        # Release 0.2.0 wrote `==`.
+        dropped = [requirement(was), f"{was.project}=={was.version}"] if was else []
+        added = [requirement(now)] if now else []
+        files[f"{info}/METADATA"] = metadata.with_requirements(text, dropped, added)
     if plan.layout.version_module and plan.version_fields:
         path = version_module.module_path(wheel, plan.layout.version_module)
         files[path] = version_module.with_fields(wheel.read(path), plan.version_fields, path)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
 
 from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
 from xpusdk.lockfile.plan import Plan, make_plan
-from xpusdk.lockfile.read import decode, parse
+from xpusdk.lockfile.read import MAX_BYTES, decode, parse, read_text
 from xpusdk.lockfile.selection import select
 
 # In .dist-info.
@@ -20,7 +21,7 @@ RECIPE = "xpusdk.lock.toml"
 
 
 def plan_of_wheel(reader: WheelReader, report: Report) -> Plan | None:
-    data, where = reader.info(RECIPE), f"{RECIPE} in {reader.path}"
+    data, where = reader.info(RECIPE, MAX_BYTES), f"{RECIPE} in {reader.path}"
     return None if data is None else _plan(decode(data, where), where, report)
 
 
@@ -33,8 +34,10 @@ def plan_of_distribution(
         with open_wheel(path) as reader:
             plan = plan_of_wheel(reader, report)
     else:
-        text = _installed(path, site_folders).read_text(RECIPE)
-        plan = None if text is None else _plan(text, f"{RECIPE} of {name}", report)
+        file = _dist_info(path, site_folders) / RECIPE
+        # A link could lead to any file of this machine, whose lines an error would then quote.
+        is_there = file.is_file() and not file.is_symlink()
+        plan = _plan(read_text(file), str(file), report) if is_there else None
     if plan is None:
         raise XpusdkError(
             f"{name} carries no recipe of its SDK",
@@ -43,11 +46,13 @@ def plan_of_distribution(
     return plan
 
 
-def _installed(path: Path, site_folders: Sequence[str]) -> metadata.Distribution:
+def _dist_info(path: Path, site_folders: Sequence[str]) -> Path:
     if path.suffix == ".dist-info" and path.is_dir():
-        return metadata.Distribution.at(path)
-    for found in metadata.distributions(name=str(path), path=list(site_folders)):
-        return found
+        return path
+    for folder in site_folders:
+        for found in sorted(Path(folder).glob("*.dist-info")):
+            if canonicalize_name(found.name.partition("-")[0]) == canonicalize_name(str(path)):
+                return found
     raise XpusdkError(
         f"{path} is neither a wheel nor an installed distribution",
         hint="activate its environment, or name its .dist-info folder",
@@ -64,4 +69,5 @@ def _plan(text: str, where: str, report: Report) -> Plan:
     urls = (urlsplit(archive.url) for archive in plan.archives.values())
     hosts = sorted({f"{url.scheme}://{url.netloc}" for url in urls})
     report(Note(f"the wheel's own recipe pins archives from {', '.join(hosts) or 'nowhere'}"))
-    return plan
+    foreign = {name: each._replace(is_foreign=True) for name, each in plan.archives.items()}
+    return plan._replace(archives=foreign)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
 from xpusdk import __version__
-from xpusdk.assembler.wheelfile.reader import WheelReader
+from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.assembler.wheelfile.wheel import WheelName
 from xpusdk.errors import XpusdkError
+from xpusdk.lockfile import rules
 from xpusdk.lockfile.selection import Selection
+from xpusdk.lockfile.table import Table, matching, one_of
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.steps import root_of
 
@@ -57,6 +59,8 @@ class Recorded(NamedTuple):
     files: Mapping[str, AddedFile]
     # The project that holds the SDK's files after a split. Both wheels name it.
     shared: str | None = None
+    # That wheel's version, where it is not this one's.
+    shared_version: str | None = None
     # The x86-64 level that was accepted.
     isa_level: int = 1
 
@@ -111,6 +115,7 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
                 distro=selection.distro,
                 features=",".join(sorted(selection.features)),
                 shared=recorded.shared,
+                shared_version=recorded.shared_version,
                 isa=str(recorded.isa_level) if recorded.isa_level > 1 else None,
             ),
         },
@@ -123,6 +128,15 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
 def of_wheel(reader: WheelReader) -> Recorded | None:
     data = reader.info(PATH)
     return None if data is None else _parse(data, reader.path)
+
+
+def of_file(path: Path) -> Recorded | None:
+    """Return what a wheel on disk records, or None unless it is one that xpusdk made."""
+    try:
+        with open_wheel(path) as reader:
+            return of_wheel(reader)
+    except (XpusdkError, OSError):
+        return None
 
 
 def _component(
@@ -162,50 +176,73 @@ def _hashes(sha256: str) -> list[dict[str, str]]:
 
 def _properties(**values: str | None) -> list[dict[str, str]]:
     return [
-        {"name": f"xpusdk:{key}", "value": value}
+        {"name": f"xpusdk:{key.replace('_', '-')}", "value": value}
         for key, value in values.items()
         if value is not None
     ]
 
 
-def _values(properties: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    return {each["name"].removeprefix("xpusdk:"): each["value"] for each in properties}
-
-
 def _parse(data: bytes, wheel: Path) -> Recorded:
-    def sha256(item: Any) -> str:
-        return str(item["hashes"][0]["content"])
-
+    """It may come from a stranger, so it is validated as a lockfile is."""
+    what = f"the wheel's {PATH} is malformed"
     try:
         document = json.loads(data)
-        facts = _values(document["metadata"]["properties"])
-        if int(facts["format"]) > FORMAT_VERSION:
-            raise XpusdkError(
-                "the wheel's SBOM was written by a newer xpusdk", where=wheel, hint="upgrade xpusdk"
-            )
-        components, files = {}, {}
-        for item in document["components"]:
-            override = _values(item.get("properties", ())).get("override")
-            name = str(item["name"])
-            components[name] = Origin(
-                version=item["version"],
-                sha256=None if override else sha256(item),
-                override=override,
-            )
-            for file in item["components"]:
-                original = _values(file["properties"]).get("original")
-                files[str(file["name"])] = AddedFile(
-                    component=name, sha256=sha256(file), original=original
-                )
-        features = frozenset(filter(None, facts["features"].split(",")))
-        return Recorded(
-            selection=Selection(str(facts["distro"]), features),
-            origins=components,
-            files=files,
-            shared=str(facts["shared"]) if "shared" in facts else None,
-            isa_level=int(facts.get("isa", 1)),
-        )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
+        raise XpusdkError(what, where=wheel, found=str(error)) from None
+    problems: list[XpusdkError] = []
+    top = Table({"sbom": document}, "", problems).table("sbom")
+    facts = _read_properties(top.table("metadata", required=True))
+    form = facts.text("format", matching("[0-9]{1,9}", "a number"))
+    if not problems and int(form) > FORMAT_VERSION:
         raise XpusdkError(
-            f"the wheel's {PATH} is malformed", where=wheel, found=repr(error)
-        ) from None
+            "the wheel's SBOM was written by a newer xpusdk", where=wheel, hint="upgrade xpusdk"
+        )
+    components = {item.text("name", rules.archive_name): item for item in top.array("components")}
+    features = filter(None, facts.value("features", str, "", required=True).split(","))
+    isa = facts.optional_text("isa", one_of(["2", "3", "4"]))
+    recorded = Recorded(
+        selection=Selection(
+            facts.text("distro", rules.name),
+            frozenset(facts.checked("features", each, rules.name) for each in features),
+        ),
+        origins={name: _read_origin(item) for name, item in components.items()},
+        files=dict(pair for name, item in components.items() for pair in _read_files(name, item)),
+        shared=facts.optional_text("shared", matching(r"[a-z0-9_]+", "the name of a project")),
+        shared_version=facts.optional_text("shared-version", rules.python_version),
+    )
+    if problems:
+        raise XpusdkError(what, where=wheel, problems=problems)
+    return recorded._replace(isa_level=int(isa or 1))
+
+
+def _read_properties(item: Table) -> Table:
+    values = {
+        each.text("name").removeprefix("xpusdk:"): each.value("value", str, "", required=True)
+        for each in item.array("properties")
+    }
+    return Table(values, item.path("properties"), item.problems)
+
+
+def _read_sha256(item: Table) -> str:
+    for each in item.array("hashes"):
+        return each.text("content", rules.sha256)
+    item.complain("hashes", "is missing")
+    return ""
+
+
+def _read_origin(item: Table) -> Origin:
+    override = _read_properties(item).optional_text("override", rules.tree_hash)
+    return Origin(
+        version=item.value("version", str, "", required=True),
+        sha256=None if override else _read_sha256(item),
+        override=override,
+    )
+
+
+def _read_files(component: str, item: Table) -> Iterator[tuple[str, AddedFile]]:
+    for file in item.array("components"):
+        original = _read_properties(file).optional_text("original", rules.sha256)
+        yield (
+            file.value("name", str, "", required=True),
+            AddedFile(component, _read_sha256(file), original),
+        )

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from xpusdk.assembler import sbom
 from xpusdk.assembler.assemble import Assembly
-from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
+from xpusdk.assembler.split import is_shared, require_no_rival
+from xpusdk.assembler.wheelfile.reader import WheelReader
 from xpusdk.assembler.wheelfile.writer import write_zip
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing, sole_writer, uninterrupted
@@ -31,6 +32,7 @@ def publish(
     with explained_os_errors(folder), sole_writer(folder), ExitStack() as drafts:
         for target in wheels:
             _require_free(target, inputs, plan)
+        _require_whole_splits(folder, wheels)
         for target, assembly in wheels.items():
             draft = drafts.enter_context(replacing(target))
             write_zip(draft, assembly.members, timestamp)
@@ -60,7 +62,7 @@ def over_the_limit(
             f"{size:,} bytes; its largest members, compressed:",
             *(f"{byte_size(members[member]):>9}  {member}" for member in largest),
         ],
-        hint="vendor less, raise the limit, or give the SDK a wheel of its own with --split",
+        hint="raise `max-size` under [wheel], or vendor less; --split gives the SDK its own wheel",
     )
 
 
@@ -70,11 +72,7 @@ def _require_free(target: Path, inputs: Collection[WheelReader], plan: Plan) -> 
         return
     if any(os.path.samestat(target.stat(), os.fstat(each.descriptor)) for each in inputs):
         raise XpusdkError("the output would replace an input", where=target, hint=hint)
-    try:
-        with open_wheel(target) as reader:
-            recorded = sbom.of_wheel(reader)
-    except XpusdkError:
-        recorded = None
+    recorded = sbom.of_file(target)
     if recorded is None or recorded.selection != plan.selection:
         raise XpusdkError(
             "a wheel of this name is there already, and is not for this selection",
@@ -83,3 +81,16 @@ def _require_free(target: Path, inputs: Collection[WheelReader], plan: Plan) -> 
             found=str(recorded.selection) if recorded else "a file that xpusdk did not make",
             hint=f"{hint}, or remove it",
         )
+
+
+def _require_whole_splits(folder: Path, wheels: Mapping[Path, Assembly]) -> None:
+    """Each split wheel in the folder, old or new, must keep the shared wheel it was proven with."""
+    shared = {path: each for path, each in wheels.items() if is_shared(each.name, each.recorded)}
+    if not shared:
+        return
+    present = {path: found for path in folder.glob("*.whl") if (found := sbom.of_file(path))}
+    staying = {path: found for path, found in sorted(present.items()) if path not in wheels}
+    for target, assembly in shared.items():
+        replaced = present.get(target)
+        is_changed = replaced is not None and replaced.files != assembly.recorded.files
+        require_no_rival(assembly.name, assembly.recorded, staying, is_changed=is_changed)

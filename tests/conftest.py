@@ -13,7 +13,7 @@ from support.paddle import NEXT_XHPC
 from support.server import scripted_server
 from support.vendor import Vendor
 
-os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"
+os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import base64
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from email.message import Message
 from email.parser import HeaderParser
 from typing import NamedTuple
@@ -97,16 +97,16 @@ def retagged(old: bytes | None, name: WheelName) -> bytes:
     return b"\n".join(lines) + b"\n"
 
 
-def with_requirement(metadata: bytes, old: str | None, new: str | None) -> bytes:
-    """METADATA with one Requires-Dist line taken out, and another put in."""
+def with_requirements(metadata: bytes, dropped: Sequence[str], added: Sequence[str]) -> bytes:
+    """Return METADATA with some Requires-Dist lines taken out, and others put in at the end."""
     end = re.search(rb"(?<=\n)\r?\n|\Z", metadata)
     assert end is not None
     lines = metadata[: end.start()].splitlines(keepends=True)
     newline = b"\r\n" if lines[0].endswith(b"\r\n") else b"\n"
-    dropped = {f"Requires-Dist: {each}".encode() for each in (old, new) if each}
-    head = b"".join(line for line in lines if line.strip() not in dropped)
-    if new:
-        head = head.rstrip(b"\r\n") + newline + f"Requires-Dist: {new}".encode() + newline
+    old = {f"Requires-Dist: {each}".encode() for each in (*dropped, *added)}
+    head = b"".join(line for line in lines if line.strip() not in old)
+    for each in added:
+        head = head.rstrip(b"\r\n") + newline + f"Requires-Dist: {each}".encode() + newline
     return head + metadata[end.start() :]
 
 

@@ -53,13 +53,13 @@ class WheelReader:
     def inflate(self, header: zipfile.ZipInfo) -> Iterator[bytes]:
         return inflated(self.directory.spans[header.filename], header.compress_type)
 
-    def info(self, name: str) -> bytes | None:
+    def info(self, name: str, limit: int = MAX_TEXT_BYTES) -> bytes | None:
         """A file of `.dist-info`, with nothing else read."""
         if (header := self.directory.headers.get(f"{self.dist_info}/{name}")) is None:
             return None
         try:
-            if header.file_size > MAX_TEXT_BYTES:
-                raise ValueError(f"it is over the limit of {MAX_TEXT_BYTES:,} bytes")
+            if header.file_size > limit:
+                raise ValueError(f"it is over the limit of {limit:,} bytes")
             return b"".join(_checked(header, self.inflate(header)))
         except ValueError as error:
             raise XpusdkError(f"{name} cannot be read", where=self.path, found=str(error)) from None

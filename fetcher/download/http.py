@@ -176,7 +176,11 @@ class Http:
         proxy = proxy_for(url, self._network.proxies)
         route = f" through the proxy {printable_url(proxy)}" if proxy else ""
         if isinstance(error, httpx.TimeoutException):
-            return TransientError(f"nothing arrived for {self._timeout or 0:g} s{route}")
+            return TransientError(
+                f"nothing arrived for {self._timeout or 0:g} s{route}",
+                hint="XPUSDK_HTTP_TIMEOUT sets how many seconds to wait, and XPUSDK_HTTP_RETRIES "
+                "how often to try; or name a mirror with --mirror",
+            )
         if isinstance(error, httpx.ConnectError | httpx.ProxyError | SOCKSError):
             return TransientError(f"cannot connect{route}: {error}")
         return TransientError(f"the connection broke{route}: {error}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -110,7 +111,7 @@ def from_first_source(
             if network.offline and isinstance(source.location, str):
                 given_up.add(source.mirror)
                 raise AbsentError("xpusdk is offline, and the store does not have it")
-            result = ask(source)
+            result = _discreetly(ask, source, archive) if archive.is_foreign else ask(source)
         except (SourceError, OverLimitError) as error:
             failures.append((source, error))
             if isinstance(error, TransientError):
@@ -126,30 +127,50 @@ def from_first_source(
     raise _unobtainable(network, archive, failures)
 
 
+def _discreetly(ask: Callable[[Source], T], source: Source, archive: Archive) -> T:
+    """Ask, and give one answer whether a file is absent, private or another than the pinned."""
+    place, absent = source.location, AbsentError("it does not hold the pinned archive")
+    is_local = isinstance(place, Path)
+    try:
+        if isinstance(place, Path) and place.stat().st_size != archive.require_pin().size:
+            raise absent
+        return ask(source)
+    except (MismatchError, OverLimitError):
+        raise absent from None
+    except (SourceError, OSError) as error:
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise (absent if is_local and not is_full else error) from None
+
+
 def _unobtainable(
     network: Network, archive: Archive, failures: list[tuple[Source, XpusdkError]]
 ) -> XpusdkError:
-
     for source, failure in failures:
         failure.where = str(source)
-    telling = [failure for _, failure in failures if not isinstance(failure, AbsentError)]
-    hint: str | None = _MIRROR_HINT
-    if any(isinstance(error, MismatchError) and error.refreshable for error in telling):
-        hint = (
+    everything = [failure for _, failure in failures]
+    causes = [failure for failure in everything if not isinstance(failure, AbsentError)]
+    hint = _way_out(network, archive, causes)
+    if causes:
+        causes += [failure for failure in everything if isinstance(failure, ForbiddenError)]
+    if len(causes) != 1 and len(failures) != 1:
+        what = f"{archive.label} could not be downloaded from any source"
+        return XpusdkError(what, where=archive.url, problems=everything, hint=hint)
+    only = (causes or everything)[0]
+    joint = " " if isinstance(only, MismatchError) else " could not be downloaded: "
+    only.what, only.hint = archive.label + joint + only.what, only.hint or hint
+    return only
+
+
+def _way_out(network: Network, archive: Archive, causes: Sequence[XpusdkError]) -> str:
+    if any(isinstance(error, MismatchError) and error.refreshable for error in causes):
+        return (
             "if the vendor replaced it on purpose, run "
             f"`xpusdk lock --refresh {archive.component}` and review `xpusdk diff HEAD`"
         )
-    elif network.offline:
-        hint = "fetch it once with a network, or name a folder with --mirror"
-    elif network.mirrors and DIRECT not in network.mirrors:
-        hint = f"only mirrors were tried; add `--mirror {DIRECT}` to try the URL itself too"
-    if telling:
-        telling += [failure for _, failure in failures if isinstance(failure, ForbiddenError)]
-    if len(telling) != 1 and len(failures) != 1:
-        problems = [failure for _, failure in failures]
-        what = f"{archive.label} cannot be had from any source"
-        return XpusdkError(what, where=archive.url, problems=problems, hint=hint)
-    only = (telling or [failures[0][1]])[0]
-    joint = " " if isinstance(only, MismatchError) else " cannot be had: "
-    only.what, only.hint = archive.label + joint + only.what, only.hint or hint
-    return only
+    if any(isinstance(error, OverLimitError) for error in causes):
+        return "no setting raises this limit: check the URL, or pin a smaller archive"
+    if network.offline:
+        return "fetch it once with a network, or name a folder with --mirror"
+    if network.mirrors and DIRECT not in network.mirrors:
+        return f"only mirrors were tried; add `--mirror {DIRECT}` to try the URL itself too"
+    return _MIRROR_HINT

@@ -4,22 +4,62 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from xpusdk import __version__
+from xpusdk.fetcher.install.ownership import CMAKE_PACKAGE
 from xpusdk.fetcher.install.stamp import STAMP
 from xpusdk.sdk.resolved import ResolvedSdk
 
 _BANNER = "# Written by `xpusdk fetch`, which undoes any edit."
 # Vendors' libraries are under-linked: each must be kept even if the program calls none of it.
 _KEEP_ALL, _END_KEEP_ALL = "-Wl,--push-state,--no-as-needed", "-Wl,--pop-state"
+# The tree may be moved, so its own path is judged when CMake runs.
+_CMAKE_ROOT_RULES = r"""string(REGEX REPLACE "\\[[^][]*\\]" "" _xpusdk_root "${XPUSDK_ROOT_DIR}")
+if(_xpusdk_root MATCHES "[][;]|\\$<")
+  set(xpusdk_FOUND FALSE)
+  set(xpusdk_NOT_FOUND_MESSAGE
+      "CMake cannot use the folder ${XPUSDK_ROOT_DIR}, because it holds `${CMAKE_MATCH_0}`")
+  return()
+endif()
+"""
+# -Wl would split a folder's name at a comma.
+_CMAKE_COMMA_RULES = """if("${XPUSDK_LIBRARY_DIRS}" MATCHES ",")
+  foreach(_xpusdk_kind SHARED_LIBRARY EXECUTABLE)
+    foreach(_xpusdk_language C CXX)
+      set(CMAKE_${_xpusdk_kind}_RUNTIME_${_xpusdk_language}_FLAG "-Xlinker -rpath=")
+      set(CMAKE_${_xpusdk_kind}_RPATH_LINK_${_xpusdk_language}_FLAG "-Xlinker -rpath-link=")
+    endforeach()
+  endforeach()
+endif()
+"""
 
 
-def build_files(sdk: ResolvedSdk) -> dict[str, str]:
+def build_files(sdk: ResolvedSdk, tree: Path) -> dict[str, str]:
+    """Return the text of each file that xpusdk itself adds to the tree."""
     return {
         ".gitignore": "*\n",
-        "cmake/xpusdk-config.cmake": _cmake_package(sdk),
-        "pkgconfig/xpusdk.pc": _pkg_config(sdk),
+        CMAKE_PACKAGE: _cmake_refusal(sdk) or _cmake_package(sdk),
+        "pkgconfig/xpusdk.pc": _pkg_config(sdk, tree),
     }
+
+
+def _cmake_refusal(sdk: ResolvedSdk) -> str | None:
+    """A package that is never found, if CMake would misread a name. Other tools can still build."""
+    usage = sdk.usage
+    for name in (*usage.include_dirs, *sdk.plan.library_dirs, *usage.link):
+        if found := re.search(r'\$<|[;"\\]', name) or _unpaired_bracket(name):
+            message = f"CMake cannot use the name {name}, because it holds `{found[0]}`"
+            return (
+                f"{_BANNER}\nset(xpusdk_FOUND FALSE)\n"
+                f'set(xpusdk_NOT_FOUND_MESSAGE "{cmake_text(message)}")\n'
+            )
+    return None
+
+
+def _unpaired_bracket(name: str) -> re.Match[str] | None:
+    """After one of these, CMake takes the rest of a list for a single item."""
+    return re.search(r"[][]", name) if name.count("[") != name.count("]") else None
 
 
 def _variable(component: str) -> str:
@@ -54,6 +94,7 @@ if(NOT EXISTS "{root}{STAMP}")
   return()
 endif()
 
+{_CMAKE_ROOT_RULES}
 set(XPUSDK_DISTRO "{plan.selection.distro}")
 set(XPUSDK_FEATURES "{";".join(sorted(plan.selection.features))}")
 set(XPUSDK_COMPONENTS "{";".join(plan.archives)}")
@@ -63,6 +104,7 @@ set(XPUSDK_LIBRARY_DIRS{_cmake_list(plan.library_dirs, root)})
 set(XPUSDK_LIBRARIES{_cmake_list(libraries, root)})
 set(XPUSDK_DEFINITIONS{_cmake_list(plan.usage.defines)})
 
+{_CMAKE_COMMA_RULES}
 if(NOT TARGET xpusdk::sdk)
   add_library(xpusdk::sdk INTERFACE IMPORTED)
 endif()
@@ -94,18 +136,25 @@ def _short_name(sdk: ResolvedSdk, name: str) -> str:
     return found[1] if found and is_first_choice else f":{name}"
 
 
-def _pkg_config(sdk: ResolvedSdk) -> str:
-    plan = sdk.plan
-    folders = [f"${{prefix}}/{_pc_word(folder)}" for folder in plan.library_dirs]
-    compile_flags = [f"-I${{prefix}}/{_pc_word(folder)}" for folder in plan.usage.include_dirs]
-    compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
-    # In this order, since pkgconf drops the escapes of a -Wl flag that another one follows.
-    link_flags = [f"{flag}{folder}" for folder in folders for flag in ("-Wl,-rpath-link,", "-L")]
+def _link_flags(sdk: ResolvedSdk, tree: Path) -> list[str]:
+    folders = [f"${{prefix}}/{_pc_word(folder)}" for folder in sdk.plan.library_dirs]
     names = [f"-l{_pc_word(_short_name(sdk, name))}" for name in sdk.usage.link]
+    # -Wl would split a folder's name at a comma, and pkgconf drops a repeated -Xlinker.
+    if "," in f"{tree}{''.join(folders)}":
+        flags = [f"--for-linker=-rpath-link={':'.join(folders)}", *(f"-L{f}" for f in folders)]
+        return [*flags, _KEEP_ALL, *names, _END_KEEP_ALL]
+    # In this order, since pkgconf drops the escapes of a -Wl flag that another one follows.
+    flags = [f"{flag}{folder}" for folder in folders for flag in ("-Wl,-rpath-link,", "-L")]
     if any(name.startswith("-l:") for name in names):
         # CMake looks up -lfoo itself and drops -L, but passes -l:NAME on to the linker.
-        link_flags += [flag for folder in folders for flag in (f"-Wl,-L,{folder}", f"-L{folder}")]
-    link_flags += [_KEEP_ALL, *names, _END_KEEP_ALL]
+        flags += [flag for folder in folders for flag in (f"-Wl,-L,{folder}", f"-L{folder}")]
+    return [*flags, _KEEP_ALL, *names, _END_KEEP_ALL]
+
+
+def _pkg_config(sdk: ResolvedSdk, tree: Path) -> str:
+    plan = sdk.plan
+    compile_flags = [f"-I${{prefix}}/{_pc_word(folder)}" for folder in plan.usage.include_dirs]
+    compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
     versions = "".join(
         f"{_variable(name)}_version={_pc_value(archive.version)}\n"
         for name, archive in plan.archives.items()
@@ -121,5 +170,5 @@ Name: xpusdk
 Description: The pinned SDK for {plan.selection}
 Version: {__version__}
 Cflags: {" ".join(compile_flags)}
-Libs: {" ".join(link_flags)}
+Libs: {" ".join(_link_flags(sdk, tree))}
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,13 +15,14 @@ def build_environment(
     tree: Path, plan: Plan, all_features: Iterable[str], inherited: Mapping[str, str]
 ) -> dict[str, str]:
     """The variables to set on top of `inherited`."""
-    if {":", ";"} & set(str(tree)):
-        raise XpusdkError(
-            "a search path cannot hold a folder with `:` or `;` in its name",
-            where=tree,
-            hint="choose another folder with --out",
-        )
     libraries = [str(tree / folder) for folder in plan.library_dirs]
+    for folder in (*libraries, *(str(tree / each) for each in plan.usage.include_dirs)):
+        if found := re.search(r"[:;]|\$\{?(ORIGIN|LIB|PLATFORM)\b", folder):
+            raise XpusdkError(
+                f"a search path cannot hold a folder with `{found[0]}` in its name",
+                where=folder,
+                hint="rename that folder, or choose another with --out",
+            )
     paths = {
         "CPATH": [str(tree / folder) for folder in plan.usage.include_dirs],
         "LIBRARY_PATH": libraries,

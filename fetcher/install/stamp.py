@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xpusdk import __version__
-from xpusdk.errors import XpusdkError
 from xpusdk.files import read_sealed, signature
 from xpusdk.lockfile.plan import Plan
 from xpusdk.text import from_raw, raw
@@ -106,15 +105,3 @@ def current_stamp(out: Path, plan: Plan) -> Stamp | None:
         return None
     looks = {path: look_of(status) for path, status in survey(out, top_names(stamp.entries))}
     return stamp if looks == {path: row[2] for path, row in stamp.entries.items()} else None
-
-
-def require_ownable(out: Path) -> None:
-    if not out.exists():
-        return
-    names = os.listdir(out) if out.is_dir() else [out.name]
-    if names and OWN not in names:
-        raise XpusdkError(
-            "this is not an empty folder or an SDK tree, so fetch will not write there",
-            where=out,
-            hint="choose another folder with --out, or remove this one",
-        )

@@ -12,6 +12,7 @@ from xpusdk.errors import explained_os_errors
 from xpusdk.events import Note
 from xpusdk.fetcher.install import stamp
 from xpusdk.fetcher.install.leases import lease
+from xpusdk.fetcher.install.ownership import require_ownable
 from xpusdk.files import write_sealed
 from xpusdk.lockfile.plan import Plan
 from xpusdk.settings import Config
@@ -60,7 +61,7 @@ def _update(tree: Path, plan: Plan, lockfile: str, config: Config) -> tuple[Sync
     from xpusdk.fetcher.client import open_client
     from xpusdk.fetcher.install.tree import update_tree
 
-    stamp.require_ownable(tree)
+    require_ownable(tree)
     with open_client(config) as client:
         sdk = client.resolve(plan)
         warnings = sorted(
@@ -79,5 +80,5 @@ def _update(tree: Path, plan: Plan, lockfile: str, config: Config) -> tuple[Sync
         names = abridged(changes.tampered, _NAMED_IN_A_NOTE)
         config.report(Note(f"undid changes in the SDK tree: {names}"))
     if changes.set_aside:
-        config.report(Note(f"files that were added to the SDK tree are now in {changes.set_aside}"))
+        config.report(Note(f"files that xpusdk did not make were moved to {changes.set_aside}"))
     return Synced(written=len(changes.written), removed=len(changes.removed)), warnings

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from xpusdk.events import Note
-from xpusdk.fetcher.install import stamp
+from xpusdk.fetcher.install import ownership, stamp
 from xpusdk.fetcher.install.build_files import build_files
 from xpusdk.fetcher.install.leases import unused
 from xpusdk.files import clone, fingerprint_of, flocked, read_sealed, write_sealed
@@ -42,7 +42,7 @@ class Changes(NamedTuple):
 def update_tree(
     out: Path, sdk: ResolvedSdk, origin: stamp.Origin, warnings: list[str], config: Config
 ) -> Changes:
-    stamp.require_ownable(out)
+    ownership.require_ownable(out)
     (out / stamp.OWN).mkdir(parents=True, exist_ok=True)
     waited = False
     while True:
@@ -67,17 +67,24 @@ def _update(
     try:
         wanted = {**sdk.tree.entries, **_own_entries(sdk, staging)}
         old = stamp.read_stamp(out)
-        # Remembered apart from the stamp, which is gone while the tree is in between.
-        made = {*wanted, *(old.entries if old else ()), *(read_sealed(own / "folders") or ())}
-        changes = _compare(out, wanted, dict(stamp.survey(out, stamp.top_names(made))), old)
+        made = {*(old.entries if old else ()), *(read_sealed(out / ownership.MADE) or ())}
+        present = dict(stamp.survey(out, stamp.top_names({*made, *wanted})))
+        changes = _compare(out, wanted, present, old)
         if (changes.written or changes.removed) and not may_change:
             return None
         # All that needs space comes first, so that a full disk leaves the old tree whole.
         staged = _stage(staging, {path: wanted[path] for path in changes.written})
-        write_sealed(own / "folders", sorted(made))
+        # In a copy of a tree, a file that differs from the record may be someone's own work.
+        ours = made if ownership.is_claimed(out) else made.difference(changes.tampered)
+        in_the_way = present.keys() & {*changes.written, *changes.removed}
+        aside = _set_aside(
+            out, [p for p in in_the_way - ours if not stat.S_ISDIR(present[p].st_mode)]
+        )
+        ownership.claim(out)
+        write_sealed(out / ownership.MADE, sorted({*made, *wanted}))
         if changes.written or changes.removed:
             (out / stamp.STAMP).unlink(missing_ok=True)
-        aside = _clear(out, changes.removed, made)
+        _clear(out, changes.removed)
         _apply(out, sdk, staged)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -85,27 +92,28 @@ def _update(
         path: [entry.kind, entry.value, stamp.look_of(os.lstat(_on_disk(out, path)))]
         for path, entry in wanted.items()
     }
-    write_sealed(own / "folders", sorted(stamp.top_names(wanted)))
+    write_sealed(out / ownership.MADE, sorted(wanted))
     write_sealed(out / stamp.ORIGIN, origin._asdict())
     complete = stamp.Stamp(plan_key=stamp.plan_key(sdk.plan), entries=entries, warnings=warnings)
     write_sealed(out / stamp.STAMP, complete)
     return changes._replace(set_aside=aside)
 
 
-def _clear(out: Path, paths: list[str], made: set[str]) -> Path | None:
-    """Remove what xpusdk made, and set aside what someone else put there."""
-    aside = None
-    for path in reversed(paths):
-        place = _on_disk(out, path)
-        if stat.S_ISDIR(os.lstat(place).st_mode):
-            os.rmdir(place)
-        elif path in made:
-            os.unlink(place)
-        else:
-            aside = aside or Path(tempfile.mkdtemp(prefix="strays-", dir=out / stamp.OWN))
-            os.makedirs(os.path.dirname(_on_disk(aside, path)), exist_ok=True)
-            os.rename(place, _on_disk(aside, path))
+def _set_aside(out: Path, paths: list[str]) -> Path | None:
+    """Move files that xpusdk did not make, and return the folder that has them now."""
+    if not paths:
+        return None
+    aside = Path(tempfile.mkdtemp(prefix="strays-", dir=out / stamp.OWN))
+    for path in paths:
+        os.makedirs(os.path.dirname(_on_disk(aside, path)), exist_ok=True)
+        os.rename(_on_disk(out, path), _on_disk(aside, path))
     return aside
+
+
+def _clear(out: Path, paths: list[str]) -> None:
+    for place in (_on_disk(out, path) for path in reversed(paths)):
+        if os.path.lexists(place):
+            (os.rmdir if stat.S_ISDIR(os.lstat(place).st_mode) else os.unlink)(place)
 
 
 def _on_disk(out: Path, path: str) -> bytes:
@@ -114,7 +122,7 @@ def _on_disk(out: Path, path: str) -> bytes:
 
 def _own_entries(sdk: ResolvedSdk, staging: Path) -> dict[str, Entry]:
     entries = {}
-    for number, (path, text) in enumerate(build_files(sdk).items()):
+    for number, (path, text) in enumerate(build_files(sdk, staging.parents[1]).items()):
         data, source = raw(text), staging / f"own-{number}"
         source.write_bytes(data)
         if folder := path.rpartition("/")[0]:
@@ -133,28 +141,24 @@ def _compare(
     for path, status in present.items():
         entry = wanted.get(path)
         kind, value, look = old.entries.get(path, [None] * 3) if old else [None] * 3
-        untouched = look == stamp.look_of(status)
-        if entry and (
-            (kind, value) == entry.content
-            if untouched
-            else _holds(_on_disk(out, path), status, entry)
-        ):
+        is_untouched = look == stamp.look_of(status)
+        found = (kind, value) if is_untouched else _content_of(_on_disk(out, path), status)
+        if entry and found == entry.content:
             right.add(path)
             continue
-        if entry is None or entry.kind == "folder" or stat.S_ISDIR(status.st_mode):
+        if entry is None or "folder" in (entry.kind, found[0]):
             removed.append(path)
-        if old and not untouched:
+        if old and found != (kind, value):
             tampered.append(path)
     return Changes(written=sorted(wanted.keys() - right), removed=removed, tampered=tampered)
 
 
-def _holds(path: bytes, status: os.stat_result, entry: Entry) -> bool:
+def _content_of(path: bytes, status: os.stat_result) -> tuple[str, str]:
     if stat.S_ISLNK(status.st_mode):
-        return entry.content == ("link", from_raw(os.readlink(path)))
-    if not stat.S_ISREG(status.st_mode):
-        return entry.kind == "folder" and stat.S_ISDIR(status.st_mode)
-    same_shape = (file_kind(status.st_mode), status.st_size) == (entry.kind, entry.size)
-    return same_shape and fingerprint_of(path) == entry.value
+        return "link", from_raw(os.readlink(path))
+    if stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK):
+        return file_kind(status.st_mode), fingerprint_of(path)
+    return "folder" if stat.S_ISDIR(status.st_mode) else "special", ""
 
 
 def _stage(staging: Path, entries: Mapping[str, Entry]) -> dict[str, bytes]:

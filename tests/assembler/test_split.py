@@ -1,6 +1,7 @@
 """`wheel --split`: one wheel with the SDK, for the wheels of every Python."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 import xpusdk
 from standin.compiler import shared_library
 from standin.sources import LOADED_LINE
-from support.commands import as_json, cli, fails, run
+from support.archives import snapshot
+from support.commands import as_json, cli, fails, replace_in, run
 from support.paddle import KERNELS, built_wheel, call_all_four, fetched, kernels, setup_py_files
 from support.vendor import search_path
 from support.wheels import assemble, contents, libraries, make_wheel
@@ -68,7 +70,7 @@ def test_check_proves_the_two_together(xre4):
     cli("check", shared)
     assert contents(assemble(main, out="joined")) == contents(assemble(wheel, out="whole"))
     shared.unlink()
-    assert "neither named nor beside it" in fails("check", main)
+    assert "was not found" in fails("check", main)
     cli("wheel", wheel, "--split", "paddle_sdk", "--with", "xft", "-w", "other")
     assert "not made with the same SDK" in fails("check", main, *Path("other").glob("paddle_sdk*"))
 
@@ -105,3 +107,52 @@ def test_either_half_gives_the_sdk_tree(xre4):
 def test_the_name_must_be_another_projects(xre4):
     assert "another name" in fails("wheel", make_wheel(), "--split", "Paddle")
     assert "name of a project" in cli("wheel", make_wheel(), "--split", "a/b", code=2).stderr
+
+
+def release(vendor, major, version, *flags, build="", out="index", tag="py3", code=0):
+    """Assemble a release whose extension needs libv.so.MAJOR, and returns MAJOR."""
+    vendor.library(f"libv.so.{major}", f"int v(void) {{ return {major}; }}")
+    layout = "paddle_sdk/libs" if "--moved" in flags else "paddle/libs"
+    vendor.lock(version=str(major))
+    replace_in("sdk.lock.toml", "paddle/libs", layout)
+    files = {"paddle/ext.so": vendor.extension().read_bytes()}
+    wheel = make_wheel(files, f"{tag}-none-linux_x86_64", version=version, build=build)
+    splitting = [] if "--whole" in flags else ["--split", "paddle-sdk"]
+    return cli("wheel", wheel, "-w", out, *splitting, code=code).stderr
+
+
+def install(installer, *what):
+    tool = {"pip": [sys.executable, "-m", "pip", "--python", "venv"], "uv": ["uv", "-n", "pip"]}
+    env = {"VIRTUAL_ENV": str(Path("venv").absolute())}
+    run(sys.executable, "-m", "venv", "--without-pip", "venv")
+    run(*tool[installer], "install", "--no-index", "-f", "index", *what, env=env)
+    return next(Path("venv").absolute().glob("lib/*/site-packages/paddle/ext.so"))
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_each_release_gets_the_shared_wheel_it_was_proven_with(vendor, loaders, installer):
+    releases = [("1.0", ""), ("1.0+gen2", ""), ("1.0", "1"), ("1.0", "2")]
+    for major, (version, build) in enumerate(releases, 1):
+        release(vendor, major, version, build=build)
+    cli("check", "--lockfile", "sdk.lock.toml", *Path("index").glob("paddle-1.0-2-*"))
+    for major, (version, build) in enumerate(releases, 1):
+        (wheel,) = Path("index").glob(f"paddle-{version}-{build and f'{build}-'}py3-*")
+        assert loaders[0].call(install(installer, wheel)).stdout == f"{major} "
+        shutil.rmtree("venv")
+
+
+def test_a_second_split_leaves_the_earlier_wheels_whole(vendor):
+    release(vendor, 1, "1.0", tag="py310")
+    before = snapshot("index")
+    assert "another SDK" in release(vendor, 2, "1.0", tag="py311", code=1)
+    assert snapshot("index") == before
+    release(vendor, 2, "1.0", tag="py310")
+    cli("check", *Path("index").iterdir())
+
+
+def test_the_advice_for_an_upgrade_into_a_split_works(vendor, loaders):
+    release(vendor, 1, "1.0", "--whole")
+    assert 'library-dir = "paddle_sdk/libs"' in release(vendor, 1, "2.0", out="unused")
+    assert "library-dir" not in release(vendor, 2, "2.0", "--moved")
+    install("pip", "paddle==1.0")
+    assert loaders[0].call(install("pip", "-U", "paddle")).stdout == "2 "

@@ -3,20 +3,20 @@
 import os
 import shutil
 import sys
-import sysconfig
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from standin.sources import LOADED_LINE
+from support import projects
 from support.commands import (
     cli,
-    git,
-    need,
     python,
+    replace_in,
     run,
 )
+from support.projects import COMPILING, SETUPTOOLS, environment
 from support.wheels import (
     unpacked,
 )
@@ -32,65 +32,19 @@ PyMODINIT_FUNC PyInit_ext(void) {
   return made;
 }
 """
-PROJECTS = {
-    "setuptools.build_meta": {
-        "setup.py": "from setuptools import *\n"
-        "setup(packages=['paddle'], ext_modules=[Extension('paddle.ext', ['ext.c'], "
-        "libraries=['xpu_flash_attention', 'xpuapi'])])",
-    },
-    "mesonpy": {
-        "meson.build": "project('paddle', 'c')\n"
-        "py = import('python').find_installation(pure: false)\n"
-        "py.extension_module('ext', 'ext.c', dependencies: dependency('xpusdk'), "
-        "install: true, subdir: 'paddle')\n"
-        "py.install_sources('paddle/__init__.py', subdir: 'paddle')\n",
-    },
-    "scikit_build_core.build": {
-        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(paddle C)\n"
-        "find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)\n"
-        "find_package(xpusdk REQUIRED)\n"
-        "Python_add_library(ext MODULE ext.c WITH_SOABI)\n"
-        "target_link_libraries(ext PRIVATE xpusdk::sdk)\n"
-        "install(TARGETS ext DESTINATION paddle)\n",
-    },
-}
 PROBE = (
     "import paddle.ext, paddle.version as v; print(paddle.ext.answer, v.xpu_xhpc(), v.xpu_xccl())"
 )
-SETUPTOOLS = "setuptools.build_meta"
 
 
 def project(backend):
-    """Its lockfile is in the folder above."""
-    need("cmake", "ninja", "pkg-config")
-    files = {
-        "pyproject.toml": '[build-system]\nrequires = ["xpusdk"]\n'
-        'build-backend = "xpusdk.backend"\n'
-        f'[project]\nname = "paddle"\nversion = "1.0"\n[tool.xpusdk]\nbackend = "{backend}"\n',
-        "ext.c": MODULE,
-        "paddle/__init__.py": "",
-        **PROJECTS.get(backend, {}),
-    }
-    for name, text in files.items():
-        Path("project", name).parent.mkdir(parents=True, exist_ok=True)
-        Path("project", name).write_text(text)
-    # meson takes an sdist's files from git.
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
-        git(*step, cwd="project")
-    return Path("project").absolute()
+    folder = projects.project(backend, module=MODULE)
+    if backend == SETUPTOOLS:
+        replace_in(folder / "setup.py", "['v']", "['xpu_flash_attention', 'xpuapi']")
+    return folder
 
 
-def environment():
-    """A venv that also sees the packages of this one, which builds without isolation need."""
-    run(sys.executable, "-m", "venv", "--without-pip", "venv")
-    (site,) = Path("venv").glob("lib/*/site-packages")
-    (site / "tests.pth").write_text(
-        f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
-    )
-    return Path("venv/bin/python").absolute()
-
-
-@pytest.mark.parametrize("backend", PROJECTS)
+@pytest.mark.parametrize("backend", COMPILING)
 def test_a_wheel_built_from_the_sdist_holds_the_sdk(xre4, backend):
     options = [
         "--offline",
@@ -110,7 +64,7 @@ def test_a_wheel_built_from_the_sdist_holds_the_sdk(xre4, backend):
     assert python(PROBE, site=unpacked(wheel)).stdout == "1005 20231208 1.1.7.1\n"
 
 
-@pytest.mark.parametrize("backend", PROJECTS)
+@pytest.mark.parametrize("backend", COMPILING)
 @pytest.mark.parametrize("flags", [[], ["-e"]], ids=["plain", "editable"])
 def test_pip_installs_what_imports_with_no_variable_set(xre4, backend, flags):
     interpreter = environment()

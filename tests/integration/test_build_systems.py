@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
-from standin.compiler import shared_library
+from standin.compiler import CROSS_COMPILER, shared_library
 from standin.mirror import build_mirror
 from standin.sources import LOADED_LINE, OPENMP
 from support.commands import ROOT, as_json, cli, fails, need, python, replace_in, run
@@ -268,6 +268,8 @@ def test_xpu_lib_root_becomes_overrides(xre5, monkeypatch):
 )
 def test_the_2026_sdk_goes_into_a_wheel(sdk2026, flags):
     tree, is_arm = fetched(*flags.split()), "kylin" in flags
+    if is_arm:
+        need(CROSS_COMPILER)
     files = (
         {
             "paddle/libs/libiomp5.so": shared_library(

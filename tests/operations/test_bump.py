@@ -46,7 +46,7 @@ def test_components_that_share_a_version_move_together(xre4):
     [
         (["xhpc=20231215", "--dry-run"], 0, "untouched"),
         (["xhpc=20231208"], 0, "untouched"),
-        (["xhpc=20231215", "xccl=9"], 1, "xccl 9 for ubuntu cannot be had"),
+        (["xhpc=20231215", "xccl=9"], 1, "xccl 9 for ubuntu could not be downloaded"),
         (["xhpc=moved"], 1, "lacks a match for a copy step"),
         (["xhcp=1"], 1, "did you mean `xhpc`?"),
         (["xhpc=a\nb"], 1, "not valid"),

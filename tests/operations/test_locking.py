@@ -28,7 +28,7 @@ def test_what_succeeded_is_kept_and_what_failed_is_listed(xre4):
     next(Path("mirror").rglob("xpti.tar.gz")).unlink()
     next(Path("mirror").rglob("xhpc/dev/20231208/*ubuntu*")).write_bytes(sdk_archive())
     done = cli("lock", "--distro", "ubuntu", code=1)
-    assert "xpti 0.0.1 for ubuntu cannot be had" in done.stderr
+    assert "xpti 0.0.1 for ubuntu could not be downloaded" in done.stderr
     assert "xhpc 20231208 for ubuntu lacks an expected file" in done.stderr
     assert len(load(xre4).pins) == done.stdout.count("/mirror/") == 5
 

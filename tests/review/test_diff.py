@@ -152,7 +152,7 @@ def test_without_the_old_archive_the_lockfiles_speak_and_say_so(old):
     shutil.rmtree(next(Path("mirror").rglob("xhpc/dev/20231208")))
     report = cli("bump", "xhpc=20231215").stdout
     assert "Some contents were not compared" in report.splitlines()[0]
-    assert "xhpc 20231208 for ubuntu cannot be had" in report
+    assert "xhpc 20231208 for ubuntu could not be downloaded" in report
     assert "xhpc: 20231208 -> 20231215" in report
     assert "libxpu_blas" not in report
     assert "cannot be shown to be safe" in fails("diff", old, "--against", make_wheel())

@@ -7,15 +7,22 @@ from pathlib import Path
 
 import pytest
 
+from support.forked import can_fork, forked
+
 ROOT = Path(__file__).parents[2]
 # Root reads and writes anywhere unless it gives up its capabilities.
 AS_PLAIN_USER = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.getuid() == 0 else []
 
 
 def need(*tools):
+    """Skip the test without an optional tool. With TEST_REQUIRE_TOOLS, as in CI, fail it."""
     for tool in tools:
         if not shutil.which(tool):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+            lacking(f"{tool} is not installed")
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("TEST_REQUIRE_TOOLS") else pytest.skip)(reason)
 
 
 def run(*command, code=0, env=None, **options):
@@ -32,8 +39,12 @@ def run(*command, code=0, env=None, **options):
     return done
 
 
-def cli(*arguments, under=(), **options):
-    done = run(*under, "xpusdk", *arguments, **options)
+def cli(*arguments, under=(), code=0, **options):
+    if under or options.keys() - {"env", "cwd"} or not can_fork(options.get("env")):
+        done = run(*under, "xpusdk", *arguments, code=None, **options)
+    else:
+        done = forked(arguments, **options)
+    assert code is None or done.returncode == code, f"{arguments}\n{done.stdout}\n{done.stderr}"
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -55,6 +66,7 @@ def python(source, *, site, **options):
 
 
 def git(*arguments, **options):
+    need("git")
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
     return run("git", *identity, "-c", "commit.gpgsign=false", *arguments, **options)
 

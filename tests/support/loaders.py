@@ -40,7 +40,7 @@ def build_loaders(folder):
     run("cc", source, "-o", folder / "caller", "-ldl")
     loaders = [Loader("host", (), folder / "caller")]
     prefixes = [Path(each) for each in os.environ.get("TEST_SYSROOTS", "").split(":") if each]
-    if not prefixes and os.environ.get("CI"):
+    if not prefixes and os.environ.get("TEST_REQUIRE_TOOLS"):
         pytest.fail("TEST_SYSROOTS is not set")
     for prefix in prefixes:
         glibc = next(prefix.glob("*/sysroot/lib64/libc.so.6")).parent

@@ -99,7 +99,7 @@ class Vendor:
             for path in root.rglob("*")
             if path.is_file()
         }
-        return make_wheel(files, tag)
+        return make_wheel(files, tag, self.top / "dist", self.package.name)
 
     def installed(self, *flags, wheel=None):
         """The package's folder, from an output that has passed `check`."""

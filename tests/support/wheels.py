@@ -22,33 +22,53 @@ def record_row(name, data, algorithm="sha256"):
     return [name, f"{algorithm}={digest.decode()}", len(data)]
 
 
-def wheel_contents(files, tag="py3-none-linux_x86_64", algorithm="sha256", newline="\n"):
-    pure = str(tag.endswith("any")).lower()
+def wheel_contents(
+    files,
+    tag="py3-none-linux_x86_64",
+    algorithm="sha256",
+    newline="\n",
+    name="paddle",
+    version="1.0",
+):
+    pure, info = str(tag.endswith("any")).lower(), f"{name}-{version}.dist-info"
     files = {
-        "paddle/__init__.py": "",
-        f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: paddle\nVersion: 1.0\n"
+        f"{name}/__init__.py": "",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         "Description-Content-Type: text/plain\n\nA test.\n",
-        f"{INFO}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {pure}\nTag: {tag}\n\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {pure}\nTag: {tag}\n\n",
         **files,
     }
-    files = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+    files = {path: data.encode() if isinstance(data, str) else data for path, data in files.items()}
     record = io.StringIO()
-    rows = [record_row(name, data, algorithm) for name, data in files.items()]
-    csv.writer(record, lineterminator=newline).writerows([*rows, [f"{INFO}/RECORD", "", ""]])
-    return {**files, f"{INFO}/RECORD": record.getvalue().encode()}
+    rows = [record_row(path, data, algorithm) for path, data in files.items()]
+    csv.writer(record, lineterminator=newline).writerows([*rows, [f"{info}/RECORD", "", ""]])
+    return {**files, f"{info}/RECORD": record.getvalue().encode()}
 
 
-def write_wheel(contents, tag="py3-none-linux_x86_64", folder="dist"):
+def write_wheel(contents, tag="py3-none-linux_x86_64", folder="dist", stem="paddle-1.0"):
     Path(folder).mkdir(exist_ok=True)
-    path = Path(folder, f"paddle-1.0-{tag}.whl")
+    path = Path(folder, f"{stem}-{tag}.whl")
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in contents.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return path
 
 
-def make_wheel(files=None, tag="py3-none-linux_x86_64", folder="dist"):
-    return write_wheel(wheel_contents(files or {}, tag), tag, folder)
+def make_wheel(
+    files=None, tag="py3-none-linux_x86_64", folder="dist", name="paddle", version="1.0", build=""
+):
+    stem = "-".join(filter(None, [name, version, build]))
+    return write_wheel(
+        wheel_contents(files or {}, tag, name=name, version=version), tag, folder, stem
+    )
+
+
+def edited(wheel, changes, folder="edited"):
+    """A copy with some members replaced, or removed by None, and with a right RECORD."""
+    files = {**contents(wheel), **changes}
+    kept = {n: data for n, data in files.items() if data is not None and not n.endswith("/RECORD")}
+    name, version, tag = Path(wheel).stem.split("-", 2)
+    return make_wheel(kept, tag, folder, name, version)
 
 
 def assemble(wheel, *flags, out="wheelhouse", **options):

@@ -5,13 +5,19 @@ from __future__ import annotations
 import functools
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from xpusdk.backend.inner import Build, ConfigSettings
+from pyproject_hooks import HookMissing
+
+from xpusdk.backend.configuration import ConfigSettings
+from xpusdk.backend.inner import Build
 from xpusdk.cli.console import console
 from xpusdk.errors import XpusdkError, explained_os_errors
+from xpusdk.files import replacing
 
 __all__ = [
     "build_editable",
@@ -24,6 +30,8 @@ __all__ = [
 ]
 P = ParamSpec("P")
 T = TypeVar("T")
+# Beside the metadata: the finished wheel that it was taken from.
+_FINISHED = "xpusdk-finished"
 
 
 def _hook(function: Callable[P, T]) -> Callable[P, T]:
@@ -63,8 +71,17 @@ def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> l
 def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: ConfigSettings = None
 ) -> str:
-    with (build := Build(config_settings)).inner() as inner:
-        return inner.prepare_metadata_for_build_wheel(metadata_directory, build.passed_on)
+    """Write the wheel's `.dist-info` folder, and return its name."""
+    with (build := Build(config_settings)).inner() as inner, suppress(HookMissing):
+        # The fallback would leave a wheel with no SDK here, which pip then installs as it is.
+        return inner.prepare_metadata_for_build_wheel(
+            metadata_directory, build.passed_on, _allow_fallback=False
+        )
+    finished = Path(metadata_directory, _FINISHED)
+    with zipfile.ZipFile(finished / build_wheel(str(finished), config_settings)) as wheel:
+        names = [name for name in wheel.namelist() if name.split("/")[0].endswith(".dist-info")]
+        wheel.extractall(metadata_directory, names)
+    return names[0].split("/")[0]
 
 
 @_hook
@@ -73,37 +90,31 @@ def build_wheel(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    from xpusdk.operations.wheel import wheel
-
+    """Build and assemble the wheel, and return its file name."""
+    if metadata_directory:
+        for finished in Path(metadata_directory).parent.glob(f"{_FINISHED}/*.whl"):
+            return _delivered(finished, wheel_directory)
     build = Build(config_settings)
     with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
-        with build.inner() as inner:
-            built = Path(scratch, inner.build_wheel(scratch, build.passed_on))
+        with build.inner(compiles=True) as inner:
+            built = Path(scratch, inner.build_wheel(scratch, build.passed_on, metadata_directory))
         if not build.is_assembled_later:
-            options, out = build.options, Path(scratch, "out")
-            result = wheel(
-                [built],
-                build.config.settings,
-                wheel_dir=out,
-                link=options["link"],
-                plat=".".join(options["plat"]) or None,
-                allow_isa=max(options["allow-isa"], default=None),
-            )
-            built = result.wheels[0].path
-        # The frontend's folder is the frontend's: as any backend does, replace what is there.
-        Path(wheel_directory).mkdir(parents=True, exist_ok=True)
-        shutil.move(built, Path(wheel_directory, built.name))
-    return built.name
+            built = _assembled(built, build)
+        return _delivered(built, wheel_directory)
 
 
 @_hook
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
-    from xpusdk.backend.sdist import add_lockfile
+    """Build the sdist, and return its file name."""
+    from xpusdk.backend.sdist import rewrite
 
-    with (build := Build(config_settings)).inner() as inner:
-        name = inner.build_sdist(sdist_directory, build.passed_on)
-    add_lockfile(Path(sdist_directory, name), build.project.path)
-    return name
+    build = Build(config_settings)
+    with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
+        with build.inner() as inner:
+            built = Path(scratch, inner.build_sdist(scratch, build.passed_on))
+        (clean := Path(scratch, "clean", built.name)).parent.mkdir()
+        rewrite(built, clean, build.project, build.config.store)
+        return _delivered(clean, sdist_directory)
 
 
 @_hook
@@ -112,9 +123,34 @@ def build_editable(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
+    """Build the wheel of an editable install, and return its file name."""
     from xpusdk.backend.editable import add_version_module
 
-    with (build := Build(config_settings)).inner(editable=True) as inner:
-        name = inner.build_editable(wheel_directory, build.passed_on)
-    add_version_module(Path(wheel_directory, name), build.plan)
-    return name
+    build = Build(config_settings)
+    with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
+        with build.inner(editable=True, compiles=True) as inner:
+            built = Path(scratch, inner.build_editable(scratch, build.passed_on))
+        add_version_module(built, build.plan)
+        return _delivered(built, wheel_directory)
+
+
+def _assembled(built: Path, build: Build) -> Path:
+    from xpusdk.operations.wheel import wheel
+
+    result = wheel(
+        [built],
+        build.config.settings,
+        wheel_dir=built.parent / "assembled",
+        link=build.options["link"],
+        plat=".".join(build.options["plat"]) or None,
+        allow_isa=max(build.options["allow-isa"], default=None),
+    )
+    return result.wheels[0].path
+
+
+def _delivered(file: Path, folder: str) -> str:
+    """The file appears whole or not at all. As with any backend, it replaces one of its name."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with explained_os_errors(Path(folder)), replacing(Path(folder, file.name)) as draft:
+        shutil.copyfile(file, draft)
+    return file.name

@@ -1,46 +1,35 @@
-"""The project's configuration, and the inner backend in the environment of `xpusdk run`."""
+"""One call of a hook, and the inner backend in the environment of `xpusdk run`."""
 
 from __future__ import annotations
 
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import tomli
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
 
+from xpusdk.backend.configuration import ConfigSettings, inner_backend, split_settings
 from xpusdk.cli.console import console
-from xpusdk.errors import XpusdkError, raise_together
+from xpusdk.errors import XpusdkError
+from xpusdk.fetcher.install.build_folders import folder_name, separate_build
 from xpusdk.lockfile.plan import Plan
-from xpusdk.lockfile.table import Table, likely_spelling
 from xpusdk.project import Project, building, open_project, selected_plan
-from xpusdk.settings import Config, Settings, listed, switches
+from xpusdk.settings import Config, Settings, switches
 
-ConfigSettings = Mapping[str, Any] | None
 # Hidden, since setuptools takes any other folder for a package.
 FOLDER = ".xpusdk"
-_KEYS = ("distro", "with", "without", "link", "plat", "allow-isa")
 
 
 class Build:
     """One call of a hook, in the project's folder."""
 
     def __init__(self, config_settings: ConfigSettings) -> None:
-        self.options: dict[str, list[str]] = {key: [] for key in _KEYS}
-        self.passed_on: dict[str, Any] = {}
-        for key, value in (config_settings or {}).items():
-            if (name := key.removeprefix("xpusdk.")) in _KEYS:
-                self.options[name] += listed(*([value] if isinstance(value, str) else value))
-            elif name != key:
-                raise XpusdkError(
-                    f"{key} is not a known setting", hint=likely_spelling(name, _KEYS)
-                )
-            else:
-                self.passed_on[key] = value
+        self.options, self.passed_on = split_settings(config_settings)
+        self._backend = inner_backend()
         settings = Settings(
             distro=next(reversed(self.options["distro"]), None),
             features=switches(self.options["with"], self.options["without"]),
@@ -51,25 +40,24 @@ class Build:
 
     @cached_property
     def project(self) -> Project:
+        """The project's lockfile."""
         return open_project(self.config)
 
     @cached_property
     def plan(self) -> Plan:
+        """The plan that the settings select."""
         return selected_plan(self.project.lockfile, self.config)
 
     @contextmanager
-    def inner(self, *, editable: bool = False) -> Iterator[BuildBackendHookCaller]:
-        """In a process of its own, so that its environment and its imports are its own."""
-        name, backend_path = _inner_backend()
-        tree = Path(FOLDER, "editable" if editable else "tree").absolute()
-        with (
-            nullcontext(self.config.environ)
-            if self.is_assembled_later
-            else building(
-                self.project, self.plan._replace(self_contained=editable), tree, self.config
-            )
-        ) as variables:
-            variables = variables | (_lasting_flags(tree, self.plan, variables) if editable else {})
+    def inner(
+        self, *, editable: bool = False, compiles: bool = False
+    ) -> Iterator[BuildBackendHookCaller]:
+        """Yield the inner backend. It runs in a process of its own, with its own environment."""
+        name = self._backend.name
+        with ExitStack() as stack:
+            variables = self.config.environ
+            if not self.is_assembled_later:
+                variables = self._environment(stack, editable=editable, compiles=compiles)
 
             def run(
                 cmd: Sequence[str],
@@ -82,38 +70,55 @@ class Build:
                     raise XpusdkError(f"{name} failed with exit code {code}; its message is above")
 
             try:
-                yield BuildBackendHookCaller(".", name, backend_path, runner=run)
+                yield BuildBackendHookCaller(".", name, self._backend.path, runner=run)
             except BackendUnavailable:
                 hint = "add its package to `requires` under [build-system]"
                 raise XpusdkError(f"the backend {name} cannot be imported", hint=hint) from None
             except HookMissing as error:
                 raise XpusdkError(f"the backend {name} has no {error.hook_name}") from None
 
+    def _environment(self, stack: ExitStack, *, editable: bool, compiles: bool) -> dict[str, str]:
+        tree = tree_folder(editable=editable)
+        plan = self.plan._replace(self_contained=editable)
+        variables = stack.enter_context(building(self.project, plan, tree, self.config))
+        if editable:
+            variables |= _lasting_flags(tree, plan, variables)
+        if not compiles:
+            return variables
+        name = folder_name(tree, variables)
+        self._separate_kept_folder(name, editable=editable)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="xpusdk-")))
+        variables = stack.enter_context(separate_build(Path(), name, variables, scratch))
+        if "build-dir" in self.passed_on:
+            # scikit-build-core would prefer the variable to the setting.
+            variables.pop("SKBUILD_BUILD_DIR", None)
+        return variables
 
-def _inner_backend() -> tuple[str, Sequence[str]]:
-    problems: list[XpusdkError] = []
-    document = tomli.loads(Path("pyproject.toml").read_text("utf-8-sig"))
-    table = Table(document, "", problems).table("tool").table("xpusdk")
-    table.allow("backend", "backend-path")
-    name = table.text(
-        "backend", lambda value: "another backend" if value == "xpusdk.backend" else None
-    )
-    for problem in problems:
-        problem.hint = (
-            problem.hint
-            or 'under [tool.xpusdk], write backend = "setuptools.build_meta" or another'
-        )
-    raise_together("pyproject.toml is not valid", problems)
-    return name, table.texts("backend-path")
+    def _separate_kept_folder(self, name: str, *, editable: bool) -> None:
+        """meson-python and scikit-build-core keep the folder that this setting names."""
+        is_meson = self._backend.name == "mesonpy"
+        kept = self.passed_on.pop("builddir", None) if is_meson else None
+        kept = self.passed_on.get("build-dir") or kept or (is_meson and editable and "build")
+        if isinstance(kept, str) and (is_meson or self._backend.name.startswith("scikit_build")):
+            self.passed_on["build-dir"] = f"{kept}/{name}"
+            if is_meson:
+                Path(kept).mkdir(parents=True, exist_ok=True)
+
+
+def tree_folder(*, editable: bool) -> Path:
+    """Return where the backend keeps its SDK tree."""
+    return Path(FOLDER, "editable" if editable else "tree").absolute()
 
 
 def _lasting_flags(tree: Path, plan: Plan, variables: Mapping[str, str]) -> dict[str, str]:
     """An editable install is imported, and perhaps rebuilt, with none of our variables set."""
-    folders = [tree / folder for folder in plan.library_dirs]
-    flags = {
+    flags: dict[str, list[str]] = {
         "CPPFLAGS": [f"-I{tree / folder}" for folder in plan.usage.include_dirs],
-        "LDFLAGS": [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")],
+        "LDFLAGS": [],
     }
+    for folder in plan.library_dirs:
+        # -Wl would split the folder's name at a comma.
+        flags["LDFLAGS"] += [f"-L{tree / folder}", "-Xlinker", f"-rpath={tree / folder}"]
     return {
         name: f"{shlex.join(words)} {variables.get(name, '')}".strip()
         for name, words in flags.items()

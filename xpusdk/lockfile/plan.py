@@ -30,6 +30,8 @@ class Archive(NamedTuple):
     pin: Pin | None = None
     # A local folder or archive that takes the place of the URL.
     override: Path | None = None
+    # From someone else's recipe, whose author must not learn what its URL holds on this machine.
+    is_foreign: bool = False
 
     @property
     def label(self) -> str:

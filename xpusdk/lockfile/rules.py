@@ -11,10 +11,13 @@ from xpusdk.lockfile.table import matching, one_of
 
 ARCHITECTURES = ("x86_64", "aarch64", "sw_64", "ppc64le", "s390x", "riscv64", "loongarch64")
 
+MAX_DEPTH = 100
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 
 architecture = one_of(ARCHITECTURES)
 name = matching(r"[a-z][a-z0-9_.-]*", "lower-case letters, digits, `_`, `.` and `-`")
+# A component, or an archive inside one.
+archive_name = matching(r"[a-z][a-z0-9_.-]*(/[\w.+-]+)*", "the name of a component")
 file_name = matching(r"(?!\.\.?$)[^/]+", "a file name with no folder, such as libfoo.so")
 define = matching(rf"{_IDENTIFIER}(=.*)?", "NAME or NAME=VALUE")
 cmake_variable = matching(_IDENTIFIER, "the name of a CMake variable")
@@ -38,6 +41,16 @@ def module_name(value: str) -> str | None:
     return "a module name such as pkg.version" if any(map(python_name, value.split("."))) else None
 
 
+def python_version(value: str) -> str | None:
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        Version(value)
+    except InvalidVersion:
+        return "a version such as 1.0"
+    return None
+
+
 def normal_path(value: str) -> str:
     return "/".join(part for part in value.split("/") if part not in ("", "."))
 
@@ -45,7 +58,7 @@ def normal_path(value: str) -> str:
 def relative_path(value: str) -> str | None:
     if value.startswith("/") or ".." in value.split("/") or "\\" in value:
         return "a relative path with forward slashes and no `..`"
-    return None
+    return f"a path of at most {MAX_DEPTH} folders" if value.count("/") > MAX_DEPTH else None
 
 
 def inner_path(value: str) -> str | None:

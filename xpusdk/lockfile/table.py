@@ -11,6 +11,10 @@ from typing import Any, TypeVar
 from xpusdk.errors import XpusdkError
 
 T = TypeVar("T")
+# More would not be read, and each hint takes time to find.
+MAX_PROBLEMS = 200
+MAX_ITEMS = 10_000
+MAX_TEXT = 4096
 # Returns what a right value looks like if this one is wrong, else None.
 Rule = Callable[[str], str | None]
 
@@ -62,11 +66,12 @@ class Table:
         return f"{self.name}.{spelled}" if self.name else spelled
 
     def complain(self, key: str, what: str, **facts: Any) -> None:
-        self.problems.append(XpusdkError(f"`{self.path(key)}` {what}", **facts))
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(XpusdkError(f"`{self.path(key)}` {what}", **facts))
 
     def allow(self, *keys: str) -> None:
         for key in self.data:
-            if key not in keys:
+            if key not in keys and len(self.problems) < MAX_PROBLEMS:
                 self.complain(key, "is not a known key", hint=likely_spelling(key, keys))
 
     def value(self, key: str, kind: type[T], default: T, *, required: bool = False) -> T:
@@ -83,6 +88,9 @@ class Table:
         return default
 
     def checked(self, key: str, value: object, rule: Rule) -> str:
+        if isinstance(value, str) and len(value) > MAX_TEXT:
+            self.complain(key[:80], f"is longer than the limit of {MAX_TEXT:,} characters")
+            return value
         wanted = (printable(value) or rule(value)) if isinstance(value, str) else _TYPE_NAMES[str]
         if wanted:
             shown = repr(value) if isinstance(value, str) else reprlib.repr(value)
@@ -99,7 +107,10 @@ class Table:
         return self.text(key, rule) if key in self.data else None
 
     def texts(self, key: str, rule: Rule = printable) -> tuple[str, ...]:
-        return tuple(self.checked(key, item, rule) for item in self.value(key, list, []))
+        if len(items := self.value(key, list, [])) > MAX_ITEMS:
+            self.complain(key, f"has more than the limit of {MAX_ITEMS:,} items")
+            return ()
+        return tuple(self.checked(key, item, rule) for item in items)
 
     def keys(self, rule: Rule) -> list[str]:
         return [self.checked(key, key, rule) for key in self.data]

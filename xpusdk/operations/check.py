@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.assembler import sbom
-from xpusdk.assembler.check import check_wheel, is_unrelated, shared_wheel_of
-from xpusdk.assembler.dist_info import is_shared
+from xpusdk.assembler.check import check_wheel, is_unrelated
 from xpusdk.assembler.proof.tag import isa_level
 from xpusdk.assembler.recipe import plan_of_wheel
+from xpusdk.assembler.split import is_shared, shared_wheel_of
 from xpusdk.assembler.vendoring import Catalog
 from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.assembler.wheelfile.second_opinion import read_with_second_opinion
@@ -100,7 +100,7 @@ class _Checker:
                     self._shared[path] = wheel, recorded
                     self._stack.enter_context(held.pop_all())
                 plan = self._plan(reader, wheel, recorded)
-                partner = shared_wheel_of(wheel, recorded, others)
+                partner = shared_wheel_of(path, recorded, others)
                 judgement = check_wheel(
                     wheel,
                     recorded,

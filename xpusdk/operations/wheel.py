@@ -23,9 +23,10 @@ from xpusdk.assembler.wheelhouse import publish
 from xpusdk.errors import UsageError, XpusdkError, explained_os_errors
 from xpusdk.events import Note
 from xpusdk.fetcher.client import Client, open_client
+from xpusdk.fetcher.install.build_folders import folder_name, separate_build
 from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Plan
-from xpusdk.project import building, open_project, open_tree, selected_plan
+from xpusdk.project import Project, building, open_project, open_tree, selected_plan
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
 
 
@@ -95,11 +96,7 @@ def wheel(
         for source in sources:
             built = source
             if source in folders:
-                with building(project, plan, project.tree(tree), config) as variables:
-                    variables["XPUSDK_PROJECT"] = str(source.absolute())
-                    isolated = build_isolation and not config.offline
-                    out = client.store.new_folder()
-                    built = build_wheel(source, out, variables, config.report, isolated=isolated)
+                built = _built(source, project, plan, tree, config, client, build_isolation)
             if source in readers:
                 raise XpusdkError("two inputs would become the same wheel", where=source)
             readers[source] = stack.enter_context(open_wheel(built))
@@ -120,6 +117,26 @@ def wheel(
             for path, each in targets.items()
         ),
     )
+
+
+def _built(
+    folder: Path,
+    project: Project,
+    plan: Plan,
+    tree: AnyPath | None,
+    config: Config,
+    client: Client,
+    isolated: bool,
+) -> Path:
+    """Build a project's own wheel against the SDK tree."""
+    out, place = client.store.new_folder(), project.tree(tree)
+    with (
+        building(project, plan, place, config) as variables,
+        separate_build(folder, folder_name(place, variables), variables, out) as separated,
+    ):
+        separated["XPUSDK_PROJECT"] = str(folder.absolute())
+        isolated = isolated and not config.offline
+        return build_wheel(folder, out, separated, config.report, isolated=isolated)
 
 
 def _project_name(name: str) -> str:

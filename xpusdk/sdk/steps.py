@@ -5,15 +5,18 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError, raise_together
-from xpusdk.lockfile.model import Step
+from xpusdk.lockfile.model import OWN_FOLDERS, Step
 from xpusdk.lockfile.plan import Archive
-from xpusdk.sdk.tree import FOLDER, Entry, LeavesTreeError, Tree, is_glob, join
+from xpusdk.lockfile.table import MAX_PROBLEMS
+from xpusdk.sdk.tree import FOLDER, MAX_ENTRIES, Entry, LeavesTreeError, Tree, is_glob, join
 
 _ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|\.(tar|tgz|tbz2|txz|zip|whl|deb|conda)$")
 _LISTED_NAMES = 12
+_MAX_BYTES = 64 << 30
 
 
 class _Source(NamedTuple):
@@ -47,36 +50,96 @@ def root_of(archive: Archive, contents: Tree) -> str:
 def run_steps(
     steps: Iterable[Step], archives: Mapping[str, Archive], contents: Mapping[str, Tree]
 ) -> tuple[Tree, list[str]]:
-    """The SDK tree made of the components in `contents`, and a note for each overwritten file."""
-    tree = Tree()
-    notes: list[str] = []
-    roots = {name: root_of(archives[name], files) for name, files in contents.items()}
-    problems = [
-        _lacks(archives[name], files, roots[name], path, "an expected file")
-        for name, files in contents.items()
-        for path in archives[name].expect
-        if files.locate(join(roots[name], path)) is None
-    ]
+    """Return the tree made of the components in `contents`, and a note for each replaced file."""
+    run = _Run(archives, contents)
     for step in steps:
-        if step.component is not None and step.component not in contents:
-            continue
+        if step.component is None or step.component in contents:
+            run.apply(step)
+    problems = [*run.absent_files(), *run.problems, *_escapes(run.tree, archives)]
+    raise_together("the archives do not fit the lockfile's steps", problems[:MAX_PROBLEMS])
+    return run.tree, run.notes
+
+
+class _Run:
+    """The tree while the steps make it, and what they have to say."""
+
+    def __init__(self, archives: Mapping[str, Archive], contents: Mapping[str, Tree]) -> None:
+        self._archives = archives
+        self._contents = contents
+        self._roots = {name: root_of(archives[name], files) for name, files in contents.items()}
+        self._copied = self._copied_bytes = 0
+        self.tree = Tree()
+        self.notes: list[str] = []
+        self.problems: list[XpusdkError] = []
+
+    def absent_files(self) -> Iterator[XpusdkError]:
+        """Yield a problem for each expected file that an archive lacks."""
+        for name, files in self._contents.items():
+            for path in self._archives[name].expect:
+                if files.locate(join(self._roots[name], path)) is None:
+                    yield _lacks(
+                        self._archives[name], files, self._roots[name], path, "an expected file"
+                    )
+
+    def apply(self, step: Step) -> None:
+        """Run one step. What fails goes to `problems`."""
         for pattern in step.remove:
-            for _, path in list(tree.glob(pattern)):
-                if path in tree.entries:
-                    tree.remove(path)
+            for _, path in list(self.tree.glob(pattern)):
+                if path in self.tree.entries:
+                    self.tree.remove(path)
         for pattern, destination in step.copy:
             name = step.component or ""
-            try:
-                source = _Source(archives[name], contents[name], roots[name], step.follow_symlinks)
-                notes += _copy(source, pattern, destination, tree)
-            except XpusdkError as problem:
-                problems.append(problem)
+            source = _Source(
+                self._archives[name], self._contents[name], self._roots[name], step.follow_symlinks
+            )
+            with self._noting_problems():
+                self._copy(source, pattern, destination)
         # These may concern any component's files.
-        for path, target in step.symlink if len(contents) == len(archives) else ():
-            try:
-                _symlink(tree, path, target)
-            except XpusdkError as problem:
-                problems.append(problem)
+        for path, target in step.symlink if len(self._contents) == len(self._archives) else ():
+            with self._noting_problems():
+                _symlink(self.tree, path, target)
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except XpusdkError as problem:
+            if self._is_over_the_limit():
+                raise
+            self.problems.append(problem)
+
+    def _is_over_the_limit(self) -> bool:
+        return self._copied >= MAX_ENTRIES or self._copied_bytes > _MAX_BYTES
+
+    def _copy(self, source: _Source, pattern: str, destination: str) -> None:
+        archive, contents = source.archive, source.contents
+        if not (matches := [path for _, path in contents.glob(pattern, source.root)]):
+            raise _lacks(archive, contents, source.root, pattern, "a match for a copy step")
+        try:
+            folder = self.tree.resolve(destination)
+            _place(self.tree, folder, FOLDER)
+            for match in matches:
+                for target, entry in _walk(source, match, join(folder, posixpath.basename(match))):
+                    self._put(target, entry._replace(component=archive.component))
+        except XpusdkError as problem:
+            raise _misfit(archive, problem.what) from None
+
+    def _put(self, target: str, entry: Entry) -> None:
+        self._copied += 1
+        self._copied_bytes += entry.size
+        if self._is_over_the_limit():
+            raise XpusdkError(
+                f"the steps copy more than the limit of {MAX_ENTRIES:,} files or 64 GiB"
+            )
+        if (old := _place(self.tree, target, entry)) and old.value != entry.value:
+            self.notes.append(f"{target} from {entry.component} replaces {old.component}'s")
+
+
+def _escapes(tree: Tree, archives: Mapping[str, Archive]) -> Iterator[XpusdkError]:
+    """What leads out of the tree, or was put into xpusdk's own folders through a link."""
+    for name in OWN_FOLDERS:
+        if name in tree.entries:
+            yield XpusdkError(f"a step writes through a link into `{name}`, which is xpusdk's own")
     for path, entry in tree.entries.items():
         if entry.kind == "link":
             try:
@@ -84,34 +147,13 @@ def run_steps(
             except LeavesTreeError:
                 reason = f"the link `{path}` -> `{entry.value}` leaves the SDK tree"
                 owner = archives.get(entry.component)
-                problems.append(_misfit(owner, reason) if owner else XpusdkError(reason))
-    raise_together("the archives do not fit the lockfile's steps", problems)
-    return tree, notes
+                yield _misfit(owner, reason) if owner else XpusdkError(reason)
 
 
 def require_fit(archive: Archive, steps: Iterable[Step], contents: Tree) -> None:
     """Try the steps on one archive alone, less the symlinks, which may lead to another's files."""
     alone = (step._replace(symlink=()) for step in steps)
     run_steps(alone, {archive.component: archive}, {archive.component: contents})
-
-
-def _copy(source: _Source, pattern: str, destination: str, tree: Tree) -> list[str]:
-    archive, contents = source.archive, source.contents
-    matches = [path for _, path in contents.glob(pattern, source.root)]
-    if not matches:
-        raise _lacks(archive, contents, source.root, pattern, "a match for a copy step")
-    notes = []
-    try:
-        folder = tree.resolve(destination)
-        _place(tree, folder, FOLDER)
-        for match in matches:
-            for target, entry in _walk(source, match, join(folder, posixpath.basename(match))):
-                old = _place(tree, target, entry._replace(component=archive.component))
-                if old and old.value != entry.value:
-                    notes.append(f"{target} from {archive.component} replaces {old.component}'s")
-    except XpusdkError as problem:
-        raise _misfit(archive, problem.what) from None
-    return notes
 
 
 def _walk(

@@ -11,6 +11,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from xpusdk.errors import XpusdkError
@@ -19,6 +20,10 @@ from xpusdk.text import raw
 
 Kind = Literal["file", "executable", "link", "folder", "special"]
 _MAX_LINK_HOPS = 40
+# Links and `**` can make a small recipe stand for any amount of work.
+MAX_ENTRIES = 300_000
+MAX_DEPTH = 200
+_MAX_GLOB_VISITS = 200_000
 
 
 class Entry(NamedTuple):
@@ -49,6 +54,17 @@ class LeavesTreeError(XpusdkError):
     """A link leads above the top of its tree."""
 
 
+class _Visit(NamedTuple):
+    """How far a glob has come."""
+
+    # The index of the part of the glob that is matched next.
+    part: int
+    spelled: str
+    path: str
+    # The folders on the way, which `**` does not enter again.
+    above: tuple[str, ...]
+
+
 def file_kind(mode: int) -> Kind:
     return "executable" if mode & stat.S_IXUSR else "file"
 
@@ -62,7 +78,24 @@ def is_glob(text: str) -> bool:
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+    """Return whether the name is one of the patterns, or matches one as a glob."""
+    exact, by_start = _indexed(tuple(patterns))
+    globs = (glob for length in range(len(name) + 1) for glob in by_start.get(name[:length], ()))
+    return name in exact or (bool(by_start) and any(fnmatchcase(name, glob) for glob in globs))
+
+
+@lru_cache(maxsize=256)
+def _indexed(patterns: tuple[str, ...]) -> tuple[frozenset[str], dict[str, list[str]]]:
+    """Globs by their literal start, so that thousands of them cost no more than a few."""
+    by_start: dict[str, list[str]] = {}
+    for glob in filter(is_glob, patterns):
+        by_start.setdefault(re.split(r"[*?[]", glob)[0], []).append(glob)
+    return frozenset(patterns), by_start
+
+
+def literal(name: str) -> str:
+    """Return the glob that matches only this name."""
+    return re.sub(r"[*?[]", r"[\g<0>]", name)
 
 
 class Tree:
@@ -83,6 +116,10 @@ class Tree:
         """Add an entry and the folders above it. It replaces all but a folder with contents."""
         if entry.kind == "folder" and self.is_folder(path):
             return
+        if len(self.entries) >= MAX_ENTRIES or path.count("/") > MAX_DEPTH:
+            raise XpusdkError(
+                f"the tree is over the limit of {MAX_ENTRIES:,} files or {MAX_DEPTH} nested folders"
+            )
         parent, _, name = path.rpartition("/")
         if not self.is_folder(parent):
             if parent in self.entries:
@@ -149,26 +186,39 @@ class Tree:
 
         Yields each match as spelled below `base`, and the entry's own path.
         """
-        return self._glob(pattern.split("/"), "", base, (base,))
-
-    def _glob(
-        self, parts: list[str], spelled: str, folder: str, above: tuple[str, ...]
-    ) -> Iterator[tuple[str, str]]:
-        part, *rest = parts
-        if part == "**":
-            yield from self._glob(rest or ["*"], spelled, folder, above)
-        children = self._children.get(folder, set())
-        for name in self.names_in(folder) if is_glob(part) else children & {part}:
-            if not fnmatchcase(name, part) or (name[0] == "." and part[0] != "."):
+        parts = re.sub(r"(?<![^/])(\*\*/)+(?=\*\*(/|$))", "", pattern).split("/")
+        parts += ["*"] if parts[-1] == "**" else []
+        pending, seen, visits = [_Visit(0, "", base, (base,))], set(), 0
+        while pending:
+            if (visit := pending.pop())[:2] in seen:
                 continue
-            path = join(folder, name)
-            if not rest and part != "**":
-                yield join(spelled, name), path
-            elif (inner := self.locate(path)) is not None and self.is_folder(inner):
-                if part != "**":
-                    yield from self._glob(rest, join(spelled, name), inner, (*above, inner))
-                elif inner not in above:
-                    yield from self._glob(parts, join(spelled, name), inner, (*above, inner))
+            seen.add(visit[:2])
+            if visit.part == len(parts):
+                yield visit.spelled, visit.path
+                continue
+            visits += 1 + is_glob(parts[visit.part]) * len(self._children.get(visit.path, ()))
+            if visits > _MAX_GLOB_VISITS + 4 * len(self.entries):
+                raise XpusdkError(f"`{pattern}` leads through too many folders and links")
+            pending += reversed(list(self._next_visits(parts, visit)))
+
+    def _next_visits(self, parts: list[str], visit: _Visit) -> Iterator[_Visit]:
+        part, is_last = parts[visit.part], visit.part == len(parts) - 1
+        if part == "**":
+            yield visit._replace(part=visit.part + 1)
+        for name in self._matching(visit.path, part):
+            spelled, path = join(visit.spelled, name), join(visit.path, name)
+            if is_last:
+                yield _Visit(len(parts), spelled, path, ())
+            elif (inner := self.locate(path)) is None or not self.is_folder(inner):
+                continue
+            elif part != "**" or inner not in visit.above:
+                yield _Visit(visit.part + (part != "**"), spelled, inner, (*visit.above, inner))
+
+    def _matching(self, folder: str, part: str) -> list[str]:
+        if not is_glob(part):
+            return [part] if part in self._children.get(folder, ()) else []
+        names = (name for name in self.names_in(folder) if name[0] != "." or part[0] == ".")
+        return [name for name in names if fnmatchcase(name, part)]
 
     def content_hash(self, base: str = "") -> str:
         """The `tree` of a pin: see docs/lockfile.md. It reads every file."""

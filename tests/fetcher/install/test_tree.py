@@ -2,7 +2,10 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
+
+import pytest
 
 from standin.mirror import build_mirror
 from support.archives import snapshot
@@ -81,3 +84,26 @@ def test_ninja_rebuilds_only_the_users_of_a_changed_header(xre4):
         cli("bump", f"xhpc={version}")
         assert rebuilt() == {"flash.o"}
         assert rebuilt() == set()
+
+
+@pytest.mark.parametrize("kind", ["folder", "link", "copied record"])
+def test_a_hidden_folder_alone_does_not_make_a_tree(xre4, kind):
+    cli("fetch")
+    Path("mine/lib").mkdir(parents=True)
+    Path("mine/.gitignore").write_text("mine")
+    make = {"folder": ["mkdir"], "link": ["ln", "-s", "../xpu/.xpusdk"]}
+    run(*make.get(kind, ["cp", "-r", "xpu/.xpusdk"]), "mine/.xpusdk")
+    before = snapshot("mine")
+    assert "will not write there" in fails("fetch", "--out", "mine")
+    assert snapshot("mine") == before
+
+
+def test_a_file_that_xpusdk_did_not_make_is_moved_and_never_overwritten(xre4):
+    cli("fetch")
+    Path("xpu/lib/libxft.so").write_text("mine")
+    shutil.copytree("xpu", "copy", symlinks=True)
+    Path("copy/.gitignore").write_text("mine too")
+    for tree, kept in (("xpu", {"mine"}), ("copy", {"mine", "mine too"})):
+        assert "were moved to" in cli("fetch", "--with", "xft", "--out", tree).stderr
+        strays = Path(tree).glob(".xpusdk/strays-*/**/*")
+        assert {path.read_text() for path in strays if path.is_file()} == kept

@@ -1,0 +1,51 @@
+"""Run the command in a fork of a process that has imported it, which saves most of a test's time.
+
+It is still a process of its own, with its own streams, folder, environment and exit code.
+"""
+
+import multiprocessing
+import os
+import pkgutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import xpusdk
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_MODULES = [each.name for each in pkgutil.walk_packages(xpusdk.__path__, "xpusdk.")]
+_CONTEXT.set_forkserver_preload(
+    [*(name for name in _MODULES if "__main__" not in name), "auditwheel.policy", "cxxfilt"]
+)
+# Python reads these only as it starts.
+_START_UP = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
+
+
+def can_fork(env):
+    return not any(name.startswith(_START_UP) for name in env or {})
+
+
+def forked(arguments, env=None, cwd="."):
+    command = ["xpusdk", *map(str, arguments)]
+    variables = {name: str(value) for name, value in {**os.environ, **(env or {})}.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("out", "err")]
+        process = _CONTEXT.Process(target=_main, args=(command, variables, cwd, streams))
+        process.start()
+        process.join(900)
+        process.kill()
+        texts = (path.read_text("utf-8", "surrogateescape") for path in streams)
+        return subprocess.CompletedProcess(command, process.exitcode, *texts)
+
+
+def _main(command, variables, cwd, streams):
+    from xpusdk.cli.main import main
+
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(variables)
+    for number, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+    sys.argv = command
+    main()
