@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,38 +12,25 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from xpusdk.assembler import identify, sbom, split
-from xpusdk.assembler.blueprint import make_blueprint, shared_blueprint
+from xpusdk.assembler import dist_info, identify, remarks, sbom, split
+from xpusdk.assembler.blueprint import Blueprint, make_blueprint, shared_blueprint
 from xpusdk.assembler.cache import Packer, size_of
-from xpusdk.assembler.dist_info import generated_files, in_order
-from xpusdk.assembler.inventory import File, Inventory
-from xpusdk.assembler.proof.tag import Earned, require_earned
-from xpusdk.assembler.proof.verdict import Verdict, prove
-from xpusdk.assembler.vendoring import Catalog
+from xpusdk.assembler.inventory import Inventory, licence_files
+from xpusdk.assembler.proof.tag import Earned, isa_level, platform_for
+from xpusdk.assembler.proof.verdict import prove
+from xpusdk.assembler.stripping import stripped
+from xpusdk.assembler.territory import require_own_territory
 from xpusdk.assembler.wheelfile.member import Member
+from xpusdk.assembler.wheelfile.metadata import generator_of
 from xpusdk.assembler.wheelfile.reader import WheelReader
-from xpusdk.assembler.wheelfile.wheel import Wheel, WheelName, glibc_arch
+from xpusdk.assembler.wheelfile.wheel import Wheel, WheelName, empty_wheel, glibc_arch
 from xpusdk.errors import XpusdkError
-from xpusdk.events import Note, Progress, Report
-from xpusdk.files import sha256_of
+from xpusdk.events import Progress, Report
+from xpusdk.lockfile.model import AssemblyOptions
 from xpusdk.lockfile.plan import Plan
 from xpusdk.lockfile.write import recipe_of
 from xpusdk.sdk.libraries import library_stem
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.text import abridged
-
-_NAMED_IN_A_NOTE = 3
-
-
-class Options(NamedTuple):
-    """The flags of `xpusdk wheel` that shape its output."""
-
-    link: Sequence[str] = ()
-    plat: str | None = None
-    replace_sdk: bool = False
-    isa_level: int = 1
-    # The project name of the wheel that takes the SDK's files.
-    split: str | None = None
 
 
 class Assembly(NamedTuple):
@@ -59,12 +47,20 @@ class Assembler:
     """What the wheels of one call share: the SDK's symbols, and its packed files."""
 
     def __init__(
-        self, sdk: ResolvedSdk, options: Options, packer: Packer, scratch: Path, report: Report
+        self,
+        sdk: ResolvedSdk,
+        options: AssemblyOptions,
+        packer: Packer,
+        scratch: Path,
+        report: Report,
+        strip: Path | None = None,
     ) -> None:
+        """`strip` is the program that `[wheel] strip` asks for."""
+        self._strip = strip
         sdk.require_usable()
-        self._catalog = Catalog(sdk)
         self._sdk = sdk
         self._options = options
+        self._isa_level = isa_level(options.allow_isa)
         self._packer = packer
         self._scratch = scratch
         self._report = report
@@ -73,62 +69,71 @@ class Assembler:
         """Start on the SDK's files while the input is read. A wrong guess costs only time."""
         held = {library_stem(basename(name)) for name in reader.directory.headers}
         with suppress(XpusdkError):
-            files = self._shared or make_blueprint(
-                _empty(reader.name), self._catalog, self._scratch
+            files = (
+                self._shared
+                or make_blueprint(empty_wheel(reader.name), self._sdk, self._scratch).files
             )
             # A copy in the input may be kept in a library's place.
             wanted = (p for p in files if self._shared or library_stem(basename(p)) not in held)
             self._packer.start({path: files[path] for path in wanted})
 
-    def assemble(self, wheel: Wheel, recorded: sbom.Recorded | None) -> list[Assembly]:
-        """The wheel with the SDK, and after a split the shared wheel too."""
-        catalog, options = self._catalog, self._options
+    def assemble(self, wheel: Wheel, old: sbom.Recorded | None) -> list[Assembly]:
+        """Return the wheel with the SDK, and after a split the shared wheel too."""
         require_platform(wheel.name, wheel.path, self._sdk.plan)
-        copies = identify.find_copies(wheel, catalog)
-        signs = identify.signs_of_another_sdk(wheel, recorded, copies, catalog)
-        if signs and not options.replace_sdk:
-            what = f"the wheel was built with another SDK than {self._sdk.plan.selection}"
-            raise identify.OtherSdkError(what, where=wheel.path, problems=signs)
-        outdated = identify.strays(wheel, catalog)
-        if recorded and signs:
-            outdated += identify.added_before(wheel, recorded, self._sdk.plan)
-        files = make_blueprint(
+        copies = identify.find_copies(wheel, self._sdk)
+        outdated = self._outdated(wheel, old, copies)
+        if self._strip:
+            scratch = Path(tempfile.mkdtemp(dir=self._scratch))
+            vendors = {*copies, *outdated, *self._sdk.wheel_files}
+            wheel = stripped(wheel, self._strip, self._sdk.plan.arch, vendors, scratch)
+        blueprint = make_blueprint(
             wheel,
-            catalog,
+            self._sdk,
             self._scratch,
             copies=copies,
-            removed={*outdated, *identify.damaged_copies(wheel, catalog)},
-            link=options.link,
+            removed={*outdated, *identify.damaged_copies(wheel, self._sdk)},
+            link=self._options.link,
             shared=self._shared,
         )
-        files |= self._licences(wheel)
-        self._packer.start(files)
-        verdict = prove(files, catalog, gone=outdated, isa_level=options.isa_level)
-        for note in (
-            *_changes(wheel, files, {*outdated}),
-            *verdict.notes,
-            *self._caveats(files, verdict),
-        ):
+        require_own_territory(wheel, self._sdk, blueprint.files, self._options.split)
+        blueprint.files.update(licence_files(wheel, self._sdk))
+        self._packer.start(blueprint.files)
+        tag = self._proven(wheel, blueprint.files, outdated)
+        if self._options.split:
+            return self._split(wheel, old, blueprint, tag, self._options.split)
+        return [self._packed(wheel, old, blueprint, blueprint.files, tag)]
+
+    def _outdated(
+        self, wheel: Wheel, old: sbom.Recorded | None, copies: Mapping[str, identify.Copy]
+    ) -> list[str]:
+        """The files of another SDK, which go if that is allowed."""
+        signs = identify.signs_of_another_sdk(wheel, old, copies, self._sdk)
+        if signs and not self._options.replace_sdk:
+            what = f"the wheel was built with another SDK than {self._sdk.plan.selection}"
+            raise identify.OtherSdkError(what, where=wheel.path, problems=signs)
+        added = identify.added_before(wheel, old, self._sdk.plan) if old and signs else []
+        return [*identify.strays(wheel, self._sdk), *added]
+
+    def _proven(self, wheel: Wheel, files: Inventory, outdated: list[str]) -> Earned:
+        verdict = prove(files, self._sdk, gone=outdated, isa_level=self._isa_level)
+        changes = remarks.changes(wheel, files, set(outdated))
+        for note in (*changes, *verdict.notes, *remarks.caveats(self._sdk, files, verdict)):
             self._report(note)
         if verdict.problems:
             raise XpusdkError(
                 "the wheel would not load", where=wheel.path, problems=verdict.problems
             )
-        if not options.split:
-            return [self._packed(wheel, recorded, files, verdict.tag)]
-        return self._split(wheel, recorded, files, verdict.tag, options.split)
+        return verdict.tag
 
     @cached_property
     def _shared(self) -> Inventory:
-        if not self._options.split:
-            return {}
-        return shared_blueprint(_empty(WheelName("shared", "0")), self._catalog, self._scratch)
+        return shared_blueprint(self._sdk, self._scratch).files if self._options.split else {}
 
     def _split(
         self,
         wheel: Wheel,
-        recorded: sbom.Recorded | None,
-        files: Inventory,
+        old: sbom.Recorded | None,
+        blueprint: Blueprint,
         tag: Earned,
         project: str,
     ) -> list[Assembly]:
@@ -141,66 +146,60 @@ class Assembler:
                 hint="build it as a platform wheel",
             )
         identity = recipe_of(self._sdk.plan) + repr(sorted(self._origins.items()))
-        shared = _empty(WheelName(project, split.shared_version(wheel.name, identity)))
+        shared = empty_wheel(WheelName(project, split.shared_version(wheel.name, identity)))
         for note in split.upgrade_notes(shared.name, list(self._shared)):
             self._report(note)
-        sdk_files = {**self._shared, **self._licences(shared)}
-        earned = prove(sdk_files, self._catalog, isa_level=self._options.isa_level, is_whole=False)
-        rest = {path: file for path, file in files.items() if path not in self._shared}
+        sdk_files = {**self._shared, **licence_files(shared, self._sdk)}
+        earned = prove(sdk_files, self._sdk, isa_level=self._isa_level, is_whole=False).tag
+        rest = {path: file for path, file in blueprint.files.items() if path not in self._shared}
         return [
-            self._packed(wheel, recorded, rest, tag, shared.name.version),
-            self._packed(shared, None, sdk_files, earned.tag),
+            self._packed(wheel, old, blueprint, rest, tag, shared.name.version),
+            self._packed(shared, None, blueprint, sdk_files, earned),
         ]
-
-    def _licences(self, wheel: Wheel) -> dict[str, File]:
-        folder = f"{wheel.dist_info}/{identify.LICENCES}"
-        return {
-            f"{folder}/{path}": File("extra", entry, origin=entry)
-            for path, entry in self._sdk.licences()
-        }
 
     def _packed(
         self,
         wheel: Wheel,
         old: sbom.Recorded | None,
+        blueprint: Blueprint,
         files: Inventory,
         tag: Earned,
         shared_version: str | None = None,
     ) -> Assembly:
-        options, plan = self._options, self._sdk.plan
-        for platform in options.plat.split(".") if options.plat else ():
-            require_earned(platform, tag, plan.arch)
-        platform = ".".join(sorted(set(options.plat.split(".")))) if options.plat else tag.platform
-        name = wheel.name._replace(platform=platform)
+        """`files` is the part of the blueprint that goes into this wheel."""
+        sdk, is_shared = self._sdk, not wheel.members
+        name = wheel.name._replace(platform=platform_for(tag, sdk.plan, self._options.plat))
         members = dict(self._members(name, files))
-        added = {
-            path: sbom.AddedFile(
-                component=file.origin.component,
-                sha256=members[path].sha256,
-                original=self._packer.original_sha256(file, members[path]),
-            )
-            for path, file in files.items()
-            if file.origin
-        }
         new = sbom.Recorded(
-            selection=plan.selection,
+            selection=sdk.plan.selection,
             origins=self._origins,
-            files=added,
-            shared=options.split,
+            files=dict(self._added(files, members)),
+            shared=self._options.split,
             shared_version=None if shared_version == name.version else shared_version,
-            isa_level=options.isa_level,
+            isa_level=self._isa_level,
+            requirements=tuple(sdk.plan.requirements),
+            tools=sbom.tool_versions(),
+            build={} if is_shared or not sdk.plan.toolchain else self._build_facts(wheel),
         )
-        generated = generated_files(wheel, name, self._sdk, old, new)
-        return Assembly(
-            name=name,
-            members=in_order(wheel, members, generated),
-            files=files,
-            tag=tag,
-            recorded=new,
-        )
+        generated = dist_info.generated_files(wheel, sdk, blueprint, old, new)
+        generated |= dist_info.records(wheel, name, sdk, new, self._options)
+        return Assembly(name, dist_info.in_order(wheel, members, generated), files, tag, new)
+
+    def _build_facts(self, wheel: Wheel) -> dict[str, str]:
+        """What must also be equal, beside the toolchain, for the source to give the same bytes."""
+        facts = {"python": self._options.python, "backend": generator_of(wheel)}
+        return {name: value for name, value in facts.items() if value}
+
+    def _added(
+        self, files: Inventory, members: Mapping[str, Member]
+    ) -> Iterator[tuple[str, sbom.AddedFile]]:
+        for path, file in files.items():
+            if file.origin:
+                original = self._packer.original_sha256(file, members[path])
+                yield path, sbom.AddedFile(file.origin.component, members[path].sha256, original)
 
     @cached_property
-    def _origins(self) -> Mapping[str, sbom.Origin]:
+    def _origins(self) -> Mapping[str, sbom.Provenance]:
         return sbom.origins(self._sdk)
 
     def _members(self, name: WheelName, files: Inventory) -> Iterator[tuple[str, Member]]:
@@ -215,28 +214,9 @@ class Assembler:
                 self._report(Progress(task, done := done + work[path], total))
         self._report(Progress(task, done, total, finished=True))
 
-    def _caveats(self, files: Inventory, verdict: Verdict) -> Iterator[Note]:
-        licensed = {entry.component for _, entry in self._sdk.licences()}
-        for name, archive in self._sdk.plan.archives.items():
-            is_vendored = any(
-                file.origin and file.origin.component == name for file in files.values()
-            )
-            if is_vendored and name not in licensed and archive.license_files is None:
-                yield Note(f"{name} has no licence file that xpusdk knows: see `license-files`")
-        if verdict.problems:
-            return
-        usage = self._sdk.usage
-        if not verdict.users and usage.dlopen:
-            yield Note("nothing in the wheel links the SDK, so it is used only if it is dlopen'ed")
-        elif not verdict.users and not any(map(self._sdk.is_static, usage.link)):
-            text = "nothing in the wheel links the SDK, and vendoring does not make a build use it"
-            yield Note(text, "warning")
-        if verdict.tag.tag.startswith("linux_"):
-            yield Note(f"the wheel earns only {verdict.tag.tag}, which PyPI does not accept")
-
 
 def require_platform(name: WheelName, path: Path, plan: Plan) -> None:
-    """A wheel with several tags may have musl's among them."""
+    """Fail unless the wheel is for the SDK's system. One with several tags may have musl's too."""
     arches = {glibc_arch(platform) for platform in name.platforms if platform != "any"}
     if arches == {None}:
         raise XpusdkError(
@@ -247,34 +227,4 @@ def require_platform(name: WheelName, path: Path, plan: Plan) -> None:
             f"the wheel is for {arch}, and the SDK of {plan.selection.distro} for {plan.arch}",
             where=path,
             hint=f"choose a distro for {arch} with --distro",
-        )
-
-
-def _empty(name: WheelName) -> Wheel:
-    return Wheel(
-        path=Path(str(name)), name=name, dist_info=f"{name.project}-{name.version}.dist-info"
-    )
-
-
-def _changes(wheel: Wheel, files: Inventory, outdated: Collection[str]) -> Iterator[Note]:
-    """What the output has less of than the input."""
-    if dropped := sorted(set(outdated) - files.keys()):
-        yield Note(f"removed the other SDK's {abridged(dropped, _NAMED_IN_A_NOTE)}")
-        yield from (Note(f"removed {path}", "detail") for path in dropped)
-    lost: dict[str, list[str]] = {}
-    for path, file in files.items():
-        if path in wheel.damaged_binaries and file.role != "own":
-            yield Note(f"{path} is damaged, and is replaced from the SDK", "warning")
-        elif file.origin and (old := wheel.installed.get(path)) and path not in wheel.binaries:
-            is_same = path in outdated or old.sha256 == sha256_of(file.origin.source)
-            if not is_same:
-                yield Note(f"{path} is replaced by the one from {file.origin.component}")
-        if file.patch and file.binary:
-            for entry in filter(None, file.binary.search_path):
-                if entry not in file.patch.search_path:
-                    lost.setdefault(entry, []).append(path)
-    for entry, paths in lost.items():
-        yield Note(
-            f"dropped {entry} from the search path of {abridged(paths, 1)} "
-            "(`keep-search-paths` under [wheel] keeps it)"
         )

@@ -3,50 +3,76 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname
+from typing import NamedTuple
 
 from xpusdk.assembler.identify import Copy
-from xpusdk.assembler.inventory import File, Inventory, loader_of, own_files
+from xpusdk.assembler.inventory import File, Inventory, loader_of, own_files, provided_files
 from xpusdk.assembler.patch import Wiring, plan_patch
-from xpusdk.assembler.proof.policy import is_system
-from xpusdk.assembler.vendoring import Catalog, Vendored
-from xpusdk.assembler.wheelfile.wheel import Wheel, install_path, installs_outside_site
+from xpusdk.assembler.vendoring import Vendored, Vendoring
+from xpusdk.assembler.wheelfile.wheel import MAX_TEXT_BYTES, Wheel, WheelName, empty_wheel
 from xpusdk.elf.binary import Binary, read_binary
-from xpusdk.elf.loader import route
+from xpusdk.elf.loader import Loader, route
 from xpusdk.elf.stub import is_stub, make_stub
 from xpusdk.errors import XpusdkError
+from xpusdk.lockfile.model import grouped
+from xpusdk.sdk.install_paths import install_path, installs_outside_site
 from xpusdk.sdk.libraries import Library, library_stem
+from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.resolver import Package, Resolution, Resolver
 from xpusdk.sdk.tree import join
+
+_QUOTED_LIBRARY = re.compile(rb"""["'/]([\w.+-]{1,200}\.so(?:\.\d+)*)["']""")
+
+
+class Blueprint(NamedTuple):
+    """The output's files, and where each vendored library is among them, by fingerprint."""
+
+    files: dict[str, File]
+    vendored: Mapping[str, Vendored]
 
 
 def make_blueprint(
     wheel: Wheel,
-    catalog: Catalog,
+    sdk: ResolvedSdk,
     scratch: Path,
     *,
     copies: Mapping[str, Copy] | None = None,
     removed: Collection[str] = (),
     link: Sequence[str] = (),
     shared: Inventory | None = None,
-) -> dict[str, File]:
-    """`shared` is what a split puts into a wheel of its own. It is the same for every input."""
-    draft = _Draft(wheel, catalog, scratch, copies or {}, removed)
+) -> Blueprint:
+    """Return what the wheel becomes. `shared` is what a split puts into a wheel of its own."""
+    draft = _Draft(wheel, sdk, scratch, copies or {}, removed)
     draft.place_sdk_files()
     draft.wire_own_binaries([install_path(member) for member in link])
     draft.files.update(shared or {})
     for path in shared or ():
         draft.wirings.pop(path, None)
-    return draft.patched()
+    return draft.finished()
 
 
-def shared_blueprint(empty: Wheel, catalog: Catalog, scratch: Path) -> dict[str, File]:
-    """The SDK's files, wired so that they suit any wheel that they are installed with."""
-    draft = _Draft(empty, catalog, scratch, {}, (), is_shared=True)
+def shared_blueprint(sdk: ResolvedSdk, scratch: Path) -> Blueprint:
+    """Return the SDK's files, wired so that they suit any wheel that they are installed with."""
+    draft = _Draft(empty_wheel(WheelName("shared", "0")), sdk, scratch, {}, (), is_shared=True)
     draft.place_sdk_files()
-    return draft.patched()
+    return draft.finished()
+
+
+def _found_now(loader: Loader) -> dict[tuple[str, str], str]:
+    """What each needed name of each file leads to, by its own search path or an inherited one."""
+    found: dict[tuple[str, str], str] = {}
+    for path, binary in loader.binaries.items():
+        found |= {(path, name): hit for name in binary.needed if (hit := loader.find(path, name))}
+    for load in map(loader.load, loader.binaries):
+        for path in load.scope:
+            for name in load.found.keys() & loader.binaries[path].needed:
+                found.setdefault((path, name), load.found[name])
+    return found
 
 
 class _Draft:
@@ -55,7 +81,7 @@ class _Draft:
     def __init__(
         self,
         wheel: Wheel,
-        catalog: Catalog,
+        sdk: ResolvedSdk,
         scratch: Path,
         copies: Mapping[str, Copy],
         removed: Collection[str],
@@ -63,45 +89,43 @@ class _Draft:
         is_shared: bool = False,
     ) -> None:
         self._wheel = wheel
-        self._catalog = catalog
-        self._sdk = catalog.sdk
-        self._layout = catalog.sdk.plan.layout
+        self._sdk = sdk
+        self._layout = sdk.plan.layout
+        self._served_by = dict(sdk.plan.usage.served_by)
         self._scratch = scratch
-        self._copies = copies
+        self._copies = {path: copy for path, copy in copies.items() if copy.code == "same"}
         self._is_shared = is_shared
-        inputs = own_files(wheel)
+        inputs, gone = own_files(wheel), {*copies, *removed, *sdk.wheel_files}
         self._before = loader_of(inputs)
-        gone = {*copies, *removed, *self._sdk.wheel_files}
         self.files = {path: file for path, file in inputs.items() if path not in gone}
         self.wirings: dict[str, Wiring] = {}
         self._own = {
-            path: binary
-            for path, binary in wheel.binaries.items()
-            if path not in gone
-            and binary.target.arch == self._sdk.plan.arch
-            and not (basename(path) in catalog.served_by and is_stub(binary))
+            p: each for p, each in wheel.binaries.items() if p not in gone and self._is_own(p)
         }
-        self._vendored = catalog.closure(self._wanted())
+        self._found = _found_now(self._before)
+        held = {path: copy.library for path, copy in self._copies.items()}
+        self._resolver = Resolver(sdk, Package(self._own, held, self._found))
+        self._vendoring = Vendoring(self._resolver, dict(self._opened_by_name()))
 
     def place_sdk_files(self) -> None:
+        """Add the libraries, their stubs, and `wheel-files`."""
         for place, entry in self._sdk.wheel_files.items():
             damage = self._sdk.libraries.damaged.get(entry.value)
             self.files[place] = File("extra", entry, origin=entry, damage=damage)
-        for place, program in self._catalog.extras.items():
+        for place, program in self._sdk.catalog.extras.items():
             if program.binary.is_program:
                 entry = self._sdk.wheel_files[place]._replace(kind="executable")
                 self.files[place] = File("extra", entry, program.binary, origin=entry)
-                self.wirings[place] = self._sdk_wiring(place, program, program.binary)
-        for each in self._vendored.values():
+                self.wirings[place] = self._sdk_wiring(program, program.binary)
+        for each in self._vendoring.libraries.values():
             self._place_library(each)
-        for name in () if self._is_shared else self._catalog.served_by:
-            server = self._server(name)
-            self._put(
-                path := join(self._layout.library_dir, name),
-                self._stub(path, server, self._own[server]),
-            )
+        for name in () if self._is_shared else self._served_by:
+            server, path = self._server(name), join(self._layout.library_dir, name)
+            if basename(server) != name:
+                self._put(path, self._stub(path, server, self._own[server]))
 
     def wire_own_binaries(self, link: Sequence[str]) -> None:
+        """Decide what each of the input's binaries must find. Those in `link` get the SDK too."""
         for path in link:
             if path not in self._own:
                 raise XpusdkError(
@@ -109,31 +133,11 @@ class _Draft:
                     found=", ".join(self._own) or "none",
                 )
         for path, binary in self._own.items():
-            targets, inherited = {}, {}
-            for name in binary.needed:
-                found = self._found.get((path, name))
-                sibling = found if found in self._own else self._sibling(path, name)
-                if sibling is None:
-                    if target := self._sdk_target(name, self._meant(path, name)):
-                        targets[name] = target
-                elif installs_outside_site(path) or "/" in name:
-                    continue
-                elif self._layout.repair_search_paths or self._before.find(path, name) == sibling:
-                    targets[name] = sibling
-                elif found:
-                    inherited[name] = sibling
-            links = (
-                self._sdk_target(name, self._catalog.named(name)) for name in self._sdk.usage.link
-            )
-            added = {
-                basename(t): t
-                for t in links
-                if path in link and t and t not in (path, *targets.values())
-            }
-            self.wirings[path] = Wiring(targets=targets, inherited=inherited, added=added)
+            self.wirings[path] = self._own_wiring(path, binary, is_linked=path in link)
 
-    def patched(self) -> dict[str, File]:
-        loader, inheriting = loader_of(self.files), self._inheriting()
+    def finished(self) -> Blueprint:
+        """Return the blueprint, with a patch for each file that does not find what it must."""
+        loader, inheriting = loader_of(provided_files(self._sdk) | self.files), self._inheriting()
         for path, wiring in self.wirings.items():
             file = self.files[path]
             if file.binary is None or file.binary.target.arch != self._sdk.plan.arch:
@@ -149,124 +153,154 @@ class _Draft:
             is_pristine = path in self._pristine_copies
             source = file.origin if patch and is_pristine and file.origin else file.source
             self.files[path] = file._replace(source=source, patch=patch)
-        return dict(sorted(self.files.items()))
+        return Blueprint(dict(sorted(self.files.items())), self._vendoring.libraries)
 
-    def _wanted(self) -> Iterator[Library]:
-        """The SDK's libraries that the wheel holds or needs, whether or not they are declared."""
-        for path, copy in self._copies.items():
-            is_welcome = not self._catalog.is_unselected(path) and self._catalog.named(
-                copy.library.name
-            )
-            if copy.code == "same" and is_welcome:
-                yield copy.library
-        for path, binary in self._own.items():
-            for name in binary.needed:
-                is_own = self._found.get((path, name)) in self._own or self._sibling(path, name)
-                if not is_own and (library := self._meant(path, name)):
-                    yield library
+    def _is_own(self, path: str) -> bool:
+        binary = self._wheel.binaries[path]
+        is_our_stub = basename(path) in self._served_by and is_stub(binary)
+        return binary.target.arch == self._sdk.plan.arch and not is_our_stub
 
-    def _meant(self, path: str, name: str) -> Library | None:
-        copy = self._copies.get(self._found.get((path, name), ""))
-        is_renamed_copy = copy and copy.code == "same" and not self._catalog.named(name)
-        return self._catalog.named(copy.library.name if copy and is_renamed_copy else name)
+    def _opened_by_name(self) -> Iterator[tuple[str, Library]]:
+        """What the wheel's own code names. It matters only if a name is to be taken away."""
+        if not self._sdk.plan.usage.private:
+            return
+        for binary in self._own.values():
+            yield from self._sdk.catalog.opened_by(binary).items()
+        for path, member in () if self._layout.library_module else self._wheel.installed.items():
+            if path.endswith(".py") and member.size <= MAX_TEXT_BYTES:
+                names = _QUOTED_LIBRARY.findall(self._wheel.read(path) or b"")
+                yield from self._sdk.catalog.named_by(name.decode() for name in names).items()
+
+    def _own_wiring(self, path: str, binary: Binary, *, is_linked: bool) -> Wiring:
+        answers = {name: self._resolver.resolve(path, name) for name in binary.needed}
+        targets, inherited = self._own_targets(path, answers)
+        links = {n: self._resolver.resolve(None, n) for n in self._sdk.usage.link if is_linked}
+        added = {self._target(*each) for each in links.items()} - {path, *targets.values()}
+        return Wiring(
+            targets=targets,
+            inherited=inherited,
+            added={basename(target): target for target in sorted(filter(None, added))},
+            folders=self._folders_opened(binary)
+            if self._sdk.plan.usage.private and not installs_outside_site(path)
+            else (),
+            statics_below=self._statics_below([*answers.values(), *links.values()], None),
+        )
+
+    def _own_targets(
+        self, path: str, answers: Mapping[str, Resolution]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """What its own search path must lead to, and what it finds through an inherited one."""
+        targets, inherited = {}, {}
+        for name, answer in answers.items():
+            if not (target := self._target(name, answer)):
+                continue
+            is_sibling = answer.server == "own" and not self._is_served(name, answer)
+            if not is_sibling or self._must_reach(path, name, target):
+                targets[name] = target
+            elif (path, name) in self._found and "/" not in name:
+                inherited[name] = target
+        return targets, inherited
+
+    def _must_reach(self, path: str, name: str, sibling: str) -> bool:
+        """Whether a binary's own search path must lead to another of the wheel's own."""
+        is_found = self._before.find(path, name) == sibling
+        if installs_outside_site(path) or (is_found and "/" in name):
+            return False
+        # The loader takes a name with a slash as a path, and does not search. So it is mended.
+        return is_found or "/" in name or self._layout.repair_search_paths
+
+    def _sdk_wiring(self, library: Library, binary: Binary, kept: str | None = None) -> Wiring:
+        """`kept` is the input's copy of the library, which may need other names than the SDK's."""
+        answers = {name: self._resolver.resolve(kept or library, name) for name in binary.needed}
+        targets = {n: target for n, each in answers.items() if (target := self._target(n, each))}
+        # After a split, what the SDK lacks may be in the other wheel.
+        has_gap = self._is_shared and any(each.server == "missing" for each in answers.values())
+        has_plugins = binary.symbols.uses_dlopen and self._plugin_stems - {
+            library_stem(library.name)
+        }
+        folders = [self._layout.library_dir] if has_gap or has_plugins else []
+        return Wiring(
+            targets=targets,
+            folders=[*folders, *self._folders_opened(library.binary)],
+            accepts_stubs=True,
+            statics_below=self._statics_below(answers.values(), library),
+        )
+
+    def _statics_below(self, answers: Collection[Resolution], user: Library | None) -> set[bytes]:
+        vendored = (each.library for each in answers if each.library and each.server == "vendored")
+        return self._vendoring.statics_below(vendored, user)
 
     @cached_property
-    def _found(self) -> dict[tuple[str, str], str]:
-        """What each NEEDED entry of the input leads to, by its own path or an inherited one."""
-        binaries = self._before.binaries
-        found: dict[tuple[str, str], str] = {}
-        for path, binary in binaries.items():
-            found |= {(path, n): hit for n in binary.needed if (hit := self._before.find(path, n))}
-        for load in (self._before.load(path) for path in binaries):
-            for path in load.scope:
-                for name in load.found.keys() & binaries[path].needed:
-                    found.setdefault((path, name), load.found[name])
-        return found
+    def _plugin_stems(self) -> set[str]:
+        usage = self._sdk.usage
+        return {library_stem(name) for name, _ in usage.dlopen if name not in usage.link}
 
-    @cached_property
-    def _own_by_name(self) -> dict[str, list[str]]:
-        paths: dict[str, list[str]] = {}
-        for path in self._own:
-            if not installs_outside_site(path):
-                paths.setdefault(basename(path), []).append(path)
-        return paths
+    def _folders_opened(self, binary: Binary) -> list[str]:
+        """The folders of the libraries that a binary probably dlopens by their bare names."""
+        opened = self._sdk.catalog.opened_by(binary).items()
+        targets = (self._target(name, self._resolver.serving(each)) for name, each in opened)
+        return sorted({dirname(target) for target in targets if target})
 
-    def _sibling(self, path: str, name: str) -> str | None:
-        """The nearest of the wheel's own libraries that has this name."""
-        others = (other for other in self._own_by_name.get(name, ()) if other != path)
-        return min(others, key=lambda other: route(path, dirname(other)).count("/"), default=None)
+    def _is_served(self, name: str, answer: Resolution) -> bool:
+        """Whether the answer comes from `served-by`."""
+        server = self._served_by.get(basename(name))
+        return (
+            bool(server)
+            and answer.server == "own"
+            and basename(answer.path or server or "") == server
+        )
+
+    def _target(self, name: str, answer: Resolution) -> str | None:
+        """The install path of the file that serves a name, unless that is outside the wheels."""
+        if self._is_served(name, answer):
+            return self._server(basename(name))
+        if answer.library and answer.server == "vendored":
+            vendored = self._vendoring.libraries.get(answer.library.fingerprint)
+            return vendored.path if vendored else None
+        return answer.path
 
     def _server(self, name: str) -> str:
-        server, folder = self._catalog.served_by[name], self._layout.library_dir
+        server = self._served_by[name]
         if self._is_shared:
-            return join(folder, server)
-        if found := self._sibling(join(folder, name), server):
+            return join(self._layout.library_dir, server)
+        if found := self._resolver.resolve(None, name).path:
             return found
         raise XpusdkError(
             f"`served-by` has the wheel's own {server} serve {name}, and the wheel has none",
             hint="select the features that it was built with",
         )
 
-    def _sdk_target(self, name: str, library: Library | None) -> str | None:
-        if basename(name) in self._catalog.served_by:
-            return self._server(basename(name))
-        vendored = self._vendored.get(library.entry.value) if library else None
-        return vendored.path if vendored else None
-
     def _place_library(self, each: Vendored) -> None:
-        library, path = each.library, each.path
+        library, path, catalog = each.library, each.path, self._sdk.catalog
         kept = self._copy_to_keep(each)
         binary = self._wheel.binaries[kept] if kept else library.binary
-        is_plugin = path in self._catalog.extras and not self._catalog.is_known(library)
+        is_plugin = path in catalog.extras and not catalog.is_in_library_folder(library)
         source = self._wheel.installed[kept] if kept else library.entry
         self._put(
             path, File("extra" if is_plugin else "library", source, binary, origin=library.entry)
         )
         soname = basename(path) if each.is_private else library.binary.soname
-        self.wirings[path] = self._sdk_wiring(path, library, binary, kept)._replace(
-            soname=soname or (binary.soname and basename(path))
+        self.wirings[path] = self._sdk_wiring(library, binary, kept)._replace(
+            soname=soname or (binary.soname and basename(path)), is_private=each.is_private
         )
         for stub in each.stubs if library.binary.target.bits == 64 else ():
             self._put(stub, self._stub(stub, path, library.binary)._replace(origin=library.entry))
 
     def _copy_to_keep(self, each: Vendored) -> str | None:
         """The builder may have stripped it on purpose, and it is compressed already."""
-        alike = [
-            path
-            for path, copy in self._copies.items()
-            if copy.code == "same" and copy.library.entry.value == each.library.entry.value
-        ]
+        alike = self._copies_by_library.get(each.library.fingerprint, [])
         return each.path if each.path in alike else min(alike, default=None)
 
     @cached_property
-    def _pristine_copies(self) -> set[str]:
-        kept = ((each.path, self._copy_to_keep(each)) for each in self._vendored.values())
-        return {path for path, copy in kept if copy and self._copies[copy].is_identical}
+    def _copies_by_library(self) -> dict[str, list[str]]:
+        return grouped((copy.library.fingerprint, path) for path, copy in self._copies.items())
 
-    def _sdk_wiring(
-        self, path: str, library: Library, binary: Binary, kept: str | None = None
-    ) -> Wiring:
-        needs, top = self._catalog.needs_of(library), self._layout.library_dir
-        targets, folders = {}, []
-        for name in binary.needed:
-            found = self._found.get((kept or "", name))
-            needed = needs.get(name) or self._meant(kept or "", name)
-            if target := (found in self._own and found) or self._sdk_target(name, needed):
-                targets[name] = target
-            elif is_system(name, self._sdk.plan.arch) or self._sdk.is_host_library(name):
-                continue
-            elif sibling := self._sibling(path, basename(name)):
-                targets[name] = sibling
-            elif self._is_shared:
-                folders.append(top)
-        shipped = {each.library.name for each in self._vendored.values()}
-        plugins = set(dict(self._sdk.usage.dlopen)).difference(self._sdk.usage.link)
-        has_plugins = set(map(library_stem, plugins)) - {library_stem(library.name)}
-        if binary.symbols.uses_dlopen and (
-            has_plugins or shipped & self._catalog.names_inside(library)
-        ):
-            folders.append(top)
-        return Wiring(targets=targets, folders=folders, accepts_stubs=True)
+    @cached_property
+    def _pristine_copies(self) -> set[str]:
+        kept = (
+            (each.path, self._copy_to_keep(each)) for each in self._vendoring.libraries.values()
+        )
+        return {path for path, copy in kept if copy and self._copies[copy].is_identical}
 
     def _inheriting(self) -> set[str]:
         """The binaries that may be loaded below one with an RPATH."""

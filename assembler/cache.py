@@ -59,6 +59,7 @@ class Packer:
         self._small: dict[str, Member] = {}
 
     def close(self) -> None:
+        """Give up all work, and wait for the threads."""
         self.start({})
         self._pool.shutdown()
 
@@ -80,6 +81,7 @@ class Packer:
             self._jobs[key] = _Job(self._pool.submit(work[key], cancelled), cancelled)
 
     def member(self, path: str, file: File) -> Member:
+        """Return the file, patched and compressed. It must have been given to `start`."""
         source = file.source
         if isinstance(source, bytes):
             return deflate_bytes(source)._replace(executable=True)
@@ -164,6 +166,7 @@ class Packer:
 
 
 def size_of(file: File) -> int:
+    """Return the file's size before any patch."""
     return len(file.source) if isinstance(file.source, bytes) else file.source.size
 
 

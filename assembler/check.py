@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler import identify, sbom, version_module
 from xpusdk.assembler.assemble import require_platform
+from xpusdk.assembler.comparison import Comparison
 from xpusdk.assembler.inventory import File, Role, own_files
-from xpusdk.assembler.proof.policy import policies
-from xpusdk.assembler.proof.tag import Earned, require_earned
-from xpusdk.assembler.proof.verdict import prove
+from xpusdk.assembler.proof.loading import system_of
+from xpusdk.assembler.proof.tag import Earned, manylinux_tag, require_earned
+from xpusdk.assembler.proof.verdict import Verdict, prove
 from xpusdk.assembler.split import is_shared
-from xpusdk.assembler.vendoring import Catalog
 from xpusdk.assembler.wheelfile.metadata import declared_tags
 from xpusdk.assembler.wheelfile.wheel import Wheel, glibc_arch
 from xpusdk.assembler.wheelhouse import over_the_limit
 from xpusdk.elf.stub import is_stub
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note
-from xpusdk.lockfile.plan import FIELD_OFF, Plan, plan_without_sdk
+from xpusdk.lockfile.plan import FIELD_OFF, Plan
 from xpusdk.lockfile.rules import ARCHITECTURES
-from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.manylinux import policies
+from xpusdk.sdk.resolved import ResolvedSdk, empty_sdk
+from xpusdk.text import abridged
 
 
 class Judgement(NamedTuple):
@@ -35,50 +38,106 @@ class Judgement(NamedTuple):
     tag: Earned | None
 
 
+class ReadWheel(NamedTuple):
+    """A wheel, and what its SBOM says."""
+
+    wheel: Wheel
+    recorded: sbom.Recorded | None
+
+
 def check_wheel(
-    wheel: Wheel,
-    recorded: sbom.Recorded | None,
-    catalog: Catalog | None,
+    read: ReadWheel,
+    sdk: ResolvedSdk | None,
+    scratch: Path,
     *,
-    shared: tuple[Wheel, sbom.Recorded | None] | None = None,
+    shared: ReadWheel | None = None,
     isa_level: int = 1,
 ) -> Judgement:
-    """With no `catalog`, all but the SDK's identity. `shared` is the other part of a split."""
+    """Return the findings. With no `sdk`, all but its identity. `shared` is its other half."""
+    wheel, recorded = read
     problems = [*wheel.faults, *_changed_since_recorded(wheel, recorded), *_tag_mismatch(wheel)]
-    if catalog:
-        require_platform(wheel.name, wheel.path, catalog.sdk.plan)
-        sizes = {name: member.packed_size for name, member in wheel.members.items()}
-        too_large = over_the_limit(
-            wheel.path.name, wheel.path.stat().st_size, catalog.sdk.plan, sizes
-        )
-        problems += [too_large] if too_large else []
-    platforms = {each: arch for each in wheel.name.platforms if (arch := glibc_arch(each))}
-    arch = catalog.sdk.plan.arch if catalog else next(iter(platforms.values()), "")
-    is_provable = arch in ARCHITECTURES or bool(policies(arch))
-    notes = list(_unproven(wheel, platforms if is_provable else {}))
-    if not is_provable:
+    problems += _against_the_plan(wheel, sdk.plan) if sdk else ()
+    arch = sdk.plan.arch if sdk else _provable_arch(wheel)
+    notes = [*_unproven(wheel, arch), *_exposed(wheel)]
+    if arch is None:
         return Judgement(problems, notes, tag=None)
     if shared:
         problems += _misfits(wheel, recorded, *shared)
-        wheel = _merged(wheel, shared[0])
-    is_whole = not is_shared(wheel.name, recorded)
-    files, known = own_files(wheel), catalog or Catalog(ResolvedSdk(plan_without_sdk(arch), {}))
-    if catalog:
-        copies = identify.find_copies(wheel, catalog)
-        files = {path: _identified(path, file, copies, catalog) for path, file in files.items()}
-        problems += identify.signs_of_another_sdk(wheel, recorded, copies, catalog)
-        problems += [*_absent_libraries(copies, catalog), *_duplicates(copies)]
-        problems += _absent_fields(wheel, catalog) if is_whole else ()
-    notes += _exposed(wheel)
-    isa_level = max(isa_level, recorded.isa_level if recorded else 1)
-    verdict = prove(files, known, isa_level=isa_level, is_whole=is_whole)
-    problems += verdict.problems
-    for platform in platforms or wheel.name.platforms:
+        wheel, recorded = _joined(read, shared)
+    files = own_files(wheel)
+    if sdk:
+        copies = identify.find_copies(wheel, sdk)
+        files = {path: _identified(path, file, copies, sdk) for path, file in files.items()}
+        reported = {problem.subject for problem in problems if problem.subject}
+        found = _against_the_pins(wheel, recorded, copies, sdk, scratch)
+        problems += [problem for problem in found if problem.subject not in reported]
+    verdict = prove(
+        files,
+        sdk or empty_sdk(arch),
+        isa_level=max(isa_level, recorded.isa_level if recorded else 1),
+        is_whole=not is_shared(wheel.name, recorded),
+    )
+    problems += [*verdict.problems, *_unearned_tags(wheel, verdict, arch, sdk)]
+    return Judgement(problems, [*notes, *verdict.notes], tag=verdict.tag)
+
+
+def _against_the_plan(wheel: Wheel, plan: Plan) -> Iterator[XpusdkError]:
+    require_platform(wheel.name, wheel.path, plan)
+    sizes = {name: member.packed_size for name, member in wheel.members.items()}
+    if too_large := over_the_limit(wheel.path.name, wheel.path.stat().st_size, plan, sizes):
+        yield too_large
+
+
+def _against_the_pins(
+    wheel: Wheel,
+    recorded: sbom.Recorded | None,
+    copies: Mapping[str, identify.Copy],
+    sdk: ResolvedSdk,
+    scratch: Path,
+) -> Iterator[XpusdkError]:
+    signs = identify.signs_of_another_sdk(wheel, recorded, copies, sdk)
+    yield from (*signs, *_duplicates(copies), *_provided_copies(copies, sdk))
+    yield from () if is_shared(wheel.name, recorded) else _absent_fields(wheel, sdk.plan)
+    try:
+        # Beside another SDK, nearly every file would differ.
+        yield from () if signs else Comparison(wheel, recorded, copies, sdk, scratch).differences()
+    except XpusdkError as problem:
+        yield problem
+
+
+def _provided_copies(
+    copies: Mapping[str, identify.Copy], sdk: ResolvedSdk
+) -> Iterator[XpusdkError]:
+    for path, copy in copies.items():
+        if sdk.archive_of(copy.library).provider:
+            yield XpusdkError(
+                f"it holds {path}, which its provider installs too",
+                hint="`xpusdk wheel` removes it",
+            )
+
+
+def _provable_arch(wheel: Wheel) -> str | None:
+    """The architecture of its tags for glibc, unless all its binaries turn out to be for musl."""
+    arch = next(filter(None, map(glibc_arch, wheel.name.platforms)), "")
+    systems = {system_of(path, binary) for path, binary in wheel.binaries.items()}
+    is_musl = (
+        "musl" in systems
+        and wheel.name.platform == f"linux_{arch}"
+        and not any("libc.so.6" in binary.needed for binary in wheel.binaries.values())
+    )
+    return arch if (arch in ARCHITECTURES or policies(arch)) and not is_musl else None
+
+
+def _unearned_tags(
+    wheel: Wheel, verdict: Verdict, arch: str, sdk: ResolvedSdk | None
+) -> Iterator[XpusdkError]:
+    platforms = [each for each in wheel.name.platforms if glibc_arch(each)] or wheel.name.platforms
+    platforms += [manylinux_tag(sdk.plan.glibc, arch)] if sdk and sdk.plan.glibc else []
+    for platform in dict.fromkeys(platforms):
         try:
             require_earned(platform, verdict.tag, arch)
         except XpusdkError as problem:
-            problems.append(problem)
-    return Judgement(problems, [*notes, *verdict.notes], tag=verdict.tag)
+            yield problem
 
 
 def is_unrelated(wheel: Wheel, plan: Plan) -> bool:
@@ -89,44 +148,37 @@ def is_unrelated(wheel: Wheel, plan: Plan) -> bool:
     return not has_glibc_tag and not (is_theirs and wheel.name.platform == "any")
 
 
-def _unproven(wheel: Wheel, proven: Mapping[str, str]) -> Iterator[Note]:
-    others = [platform for platform in wheel.name.platforms if platform not in proven]
-    if others and (others != ["any"] or wheel.binaries):
-        yield Note(
-            f"its binaries are not proven to load on {', '.join(others)}: only glibc is known"
-        )
+def _unproven(wheel: Wheel, arch: str | None) -> Iterator[Note]:
+    others = [each for each in wheel.name.platforms if not (arch and glibc_arch(each))]
+    native = [path for path, binary in wheel.binaries.items() if binary.target.is_cpu]
+    if others == ["any"] and native:
+        text = f"it is tagged for any platform, so {abridged(native, 3)} is not proven to load"
+        yield Note(f"{text}: that is native code, which runs on one platform only", "warning")
+    elif others and others != ["any"]:
+        is_musl = any(system_of(path, wheel.binaries[path]) == "musl" for path in native)
+        reason = "it is for musl, which is not judged" if is_musl else "only glibc is judged"
+        yield Note(f"its binaries are not proven to load on {', '.join(others)}: {reason}")
 
 
 def _identified(
-    path: str, file: File, copies: Mapping[str, identify.Copy], catalog: Catalog
+    path: str, file: File, copies: Mapping[str, identify.Copy], sdk: ResolvedSdk
 ) -> File:
     """The role that the blueprint gives a file in this place."""
-    copy, entry = copies.get(path), catalog.sdk.wheel_files.get(path)
+    copy, entry = copies.get(path), sdk.wheel_files.get(path)
     if not copy and not entry:
-        is_served = basename(path) in catalog.served_by and file.binary and is_stub(file.binary)
+        is_served = (
+            basename(path) in dict(sdk.usage.served_by) and file.binary and is_stub(file.binary)
+        )
         return file._replace(role="stub") if is_served else file
     role: Role = "extra"
     if copy and copy.code == "none":
         role = "stub"
-    elif copy and (not entry or catalog.is_known(copy.library)):
+    elif copy and (not entry or sdk.catalog.is_in_library_folder(copy.library)):
         role = "library"
     return file._replace(role=role, origin=copy.library.entry if copy else entry)
 
 
-def _absent_libraries(
-    copies: Mapping[str, identify.Copy], catalog: Catalog
-) -> Iterator[XpusdkError]:
-    sdk = catalog.sdk
-    for name in sdk.declared:
-        library = sdk.libraries.distinct[sdk.libraries[name].name]
-        vendored = catalog.declared[library.entry.value]
-        path = vendored.path if vendored.is_private else f"{sdk.plan.layout.library_dir}/{name}"
-        if path not in copies:
-            yield XpusdkError(f"it lacks {path}", expected=f"from {sdk.archive_of(library).label}")
-
-
-def _absent_fields(wheel: Wheel, catalog: Catalog) -> Iterator[XpusdkError]:
-    plan = catalog.sdk.plan
+def _absent_fields(wheel: Wheel, plan: Plan) -> Iterator[XpusdkError]:
     found = version_module.fields_of(wheel, plan.layout)
     for field, value in plan.version_fields.items():
         # Any other value is a sign of another SDK.
@@ -174,6 +226,7 @@ def _changed_since_recorded(wheel: Wheel, recorded: sbom.Recorded | None) -> Ite
         if member is None or member.sha256 != file.sha256:
             yield XpusdkError(
                 f"{path} is not the file that the SBOM records",
+                subject=(path,),
                 expected=f"sha256 {file.sha256}",
                 found=f"sha256 {member.sha256}" if member else "no such file",
             )
@@ -192,6 +245,7 @@ def _misfits(
     wheel: Wheel, recorded: sbom.Recorded | None, shared: Wheel, theirs: sbom.Recorded | None
 ) -> Iterator[XpusdkError]:
     yield from (*shared.faults, *_changed_since_recorded(shared, theirs))
+
     facts = [each and (each.selection, each.origins, each.shared) for each in (recorded, theirs)]
     if facts[0] != facts[1]:
         yield XpusdkError(f"{shared.path.name} was not made with the same SDK as this wheel")
@@ -201,10 +255,17 @@ def _misfits(
         )
 
 
-def _merged(wheel: Wheel, shared: Wheel) -> Wheel:
-    return replace(
-        wheel,
-        members={**shared.members, **wheel.members},
-        binaries={**shared.binaries, **wheel.binaries},
-        damaged_binaries={**shared.damaged_binaries, **wheel.damaged_binaries},
+def _joined(main: ReadWheel, shared: ReadWheel) -> ReadWheel:
+    """The two halves of a split as they are installed together."""
+    first, second = main.wheel, shared.wheel
+    wheel = replace(
+        first,
+        members={**second.members, **first.members},
+        binaries={**second.binaries, **first.binaries},
+        damaged_binaries={**second.damaged_binaries, **first.damaged_binaries},
+    )
+    if not (main.recorded and shared.recorded):
+        return ReadWheel(wheel, main.recorded)
+    return ReadWheel(
+        wheel, main.recorded._replace(files={**shared.recorded.files, **main.recorded.files})
     )

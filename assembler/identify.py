@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from posixpath import basename
 from typing import Literal, NamedTuple
 
 from xpusdk.assembler import sbom, version_module
-from xpusdk.assembler.vendoring import Catalog
+from xpusdk.assembler.inventory import LICENCES
 from xpusdk.assembler.wheelfile.wheel import Wheel
 from xpusdk.elf.binary import Binary
 from xpusdk.elf.stub import is_stub
 from xpusdk.errors import XpusdkError
 from xpusdk.files import fingerprint_of
 from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import FIELD_OFF, LOCAL_SUFFIX, Archive, Plan, covering_plans
+from xpusdk.lockfile.plan import FIELD_OFF, LOCAL_SUFFIX, Plan, covering_plans
 from xpusdk.lockfile.selection import Selection, flags_for
 from xpusdk.sdk.libraries import Library, library_stem, without_hash
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.sdk.tree import Tree
 
-LICENCES = "licenses/xpusdk"
 _REPLACE = "--replace-sdk puts the selected SDK in its place"
 
 
@@ -38,44 +37,51 @@ class Copy(NamedTuple):
     is_identical: bool = False
 
 
-def find_copies(wheel: Wheel, catalog: Catalog) -> dict[str, Copy]:
-    """By install path.
-
-    SDKs bundle common libraries, and wheels have their own. So other code under a name that the
-    lockfile has no use for is the wheel's own, unless it lies unused beside another SDK.
-    """
-    found = (
-        (path, _as_copy(path, binary, catalog)) for path, binary in _native(wheel, catalog).items()
-    )
+def find_copies(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Copy]:
+    """Return the wheel's copies of the SDK's libraries, by install path."""
+    found = ((path, _as_copy(path, binary, sdk)) for path, binary in _native(wheel, sdk).items())
     alike = {path: copy for path, copy in found if copy}
-    sdk = catalog.sdk
-    declared = {each.library.name for each in catalog.declared.values()}
-    linked = {sdk.libraries[name].name for name in sdk.usage.link if name in sdk.libraries}
-
-    def is_wanted(path: str) -> bool:
-        # Under a hashed name, another build of a common library is in no one's way.
-        is_hashed = without_hash(basename(path)) != basename(path)
-        return alike[path].library.name in (linked if is_hashed else declared)
-
-    other = {path for path, copy in alike.items() if copy.code == "other"}
-    own = {path for path in other if not is_wanted(path)}
-    if other - own:
-        rest = (binary for path, binary in wheel.binaries.items() if path not in alike)
-        needed = {name for binary in rest for name in binary.needed}
-        own = {path for path in own if basename(path) in needed}
+    own = _own_namesakes(wheel, alike, sdk)
     return {path: copy for path, copy in alike.items() if path not in own}
 
 
-def damaged_copies(wheel: Wheel, catalog: Catalog) -> list[str]:
-    return [path for path in wheel.damaged_binaries if catalog.named(path)]
+def _own_namesakes(wheel: Wheel, alike: Mapping[str, Copy], sdk: ResolvedSdk) -> set[str]:
+    """SDKs bundle common libraries, and wheels have their own.
+
+    So other code under a name that the lockfile has no use for is the wheel's own, unless it lies
+    unused beside another SDK.
+    """
+    if not (other := {path for path, copy in alike.items() if copy.code == "other"}):
+        return other
+    if (own := _unwanted(other, alike, sdk)) == other:
+        return own
+    rest = (binary for path, binary in wheel.binaries.items() if path not in alike)
+    needed = {name for binary in rest for name in binary.needed}
+    return {path for path in own if basename(path) in needed}
 
 
-def strays(wheel: Wheel, catalog: Catalog) -> list[str]:
-    """The libraries that only other features put into a wheel."""
-    plain = (
-        path for path in _native(wheel, catalog) if without_hash(basename(path)) == basename(path)
+def _unwanted(paths: set[str], alike: Mapping[str, Copy], sdk: ResolvedSdk) -> set[str]:
+    """Under a hashed name, another build of a common library is in no one's way."""
+    linked = {sdk.libraries[name].name for name in sdk.usage.link if name in sdk.libraries}
+    wanted = linked.union(each.name for each in sdk.resolver.vendored())
+    return {p for p in paths if alike[p].library.name not in (linked if _is_hashed(p) else wanted)}
+
+
+def _is_hashed(path: str) -> bool:
+    return without_hash(basename(path)) != basename(path)
+
+
+def damaged_copies(wheel: Wheel, sdk: ResolvedSdk) -> list[str]:
+    """Return the damaged files that have the name of one of the SDK's libraries."""
+    answers = (
+        (path, sdk.resolver.resolve(None, basename(path))) for path in wheel.damaged_binaries
     )
-    return [path for path in plain if catalog.is_unselected(path)]
+    return [path for path, answer in answers if answer.server in ("vendored", "provided")]
+
+
+def strays(wheel: Wheel, sdk: ResolvedSdk) -> list[str]:
+    """Return the libraries that only other features put into a wheel."""
+    return [p for p in _native(wheel, sdk) if not _is_hashed(p) and sdk.resolver.is_unselected(p)]
 
 
 def added_before(wheel: Wheel, recorded: sbom.Recorded, plan: Plan) -> list[str]:
@@ -99,19 +105,18 @@ def added_before(wheel: Wheel, recorded: sbom.Recorded, plan: Plan) -> list[str]
 
 
 def signs_of_another_sdk(
-    wheel: Wheel, recorded: sbom.Recorded | None, copies: Mapping[str, Copy], catalog: Catalog
+    wheel: Wheel, recorded: sbom.Recorded | None, copies: Mapping[str, Copy], sdk: ResolvedSdk
 ) -> list[XpusdkError]:
+    """Return each sign that the wheel was built with another SDK than this one."""
     return [
-        *(_in_sbom(recorded, catalog.sdk) if recorded else ()),
+        *(_in_sbom(recorded, sdk) if recorded else ()),
         *(
-            XpusdkError(
-                f"{path} does not have the code of {catalog.sdk.archive_of(copy.library).label}"
-            )
+            XpusdkError(f"{path} does not have the code of {sdk.archive_of(copy.library).label}")
             for path, copy in copies.items()
             if copy.code == "other"
         ),
-        *_in_features(wheel, catalog),
-        *_in_version_fields(wheel, catalog.sdk.plan),
+        *_in_features(wheel, sdk),
+        *_in_version_fields(wheel, sdk.plan),
     ]
 
 
@@ -120,9 +125,9 @@ def hint_for_other_sdk(
     recorded: sbom.Recorded | None,
     lockfile: Lockfile,
     selected: Plan,
-    stored: Callable[[Archive], Tree | None],
+    stored: Callable[[Plan], ResolvedSdk | None],
 ) -> str:
-    """Tries the selections whose archives are `stored`; it downloads nothing for a hint."""
+    """Return the way out. It tries the selections that are `stored`, and downloads nothing."""
     if recorded:
         if (
             recorded.selection != selected.selection
@@ -134,37 +139,41 @@ def hint_for_other_sdk(
     distros.sort(key=lambda name: name != selected.selection.distro)
     untried: dict[str, None] = {}
     for plan in covering_plans(lockfile, distros):
-        at_hand = {name: tree for name, each in plan.archives.items() if (tree := stored(each))}
-        if len(at_hand) < len(plan.archives):
-            if len(flags := flags_for(lockfile, plan.selection)) == 1:
+        with suppress(XpusdkError):
+            if (sdk := stored(plan)) and _matches(wheel, sdk):
+                return f"{_flags(lockfile, plan.selection)} would match it; {_REPLACE}"
+            if sdk is None and len(flags := flags_for(lockfile, plan.selection)) == 1:
                 untried[flags[0]] = None
-        elif _matches(wheel, plan, at_hand):
-            return f"{_flags(lockfile, plan.selection)} would match it; {_REPLACE}"
     others = f"if it was built with other flags, give those ({', '.join(untried)}); else "
     return f"{others if untried else ''}build it again with the pinned SDK; or {_REPLACE}"
 
 
-def _native(wheel: Wheel, catalog: Catalog) -> dict[str, Binary]:
-    arch = catalog.sdk.plan.arch
+def _native(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, Binary]:
+    arch = sdk.plan.arch
     return {path: binary for path, binary in wheel.binaries.items() if binary.target.arch == arch}
 
 
-def _as_copy(path: str, binary: Binary, catalog: Catalog) -> Copy | None:
-    """By its name or SONAME, in any version, and with or without a hash in it."""
-    names = [basename(path), basename(binary.soname or path)]
-    if binary.is_program or any(map(catalog.sdk.is_host_library, names)):
-        return None
-    names += [without_hash(name) for name in names]
-    namesakes = [
-        each for name in (*names, *map(library_stem, names)) for each in catalog.namesakes(name)
-    ]
-    if not namesakes:
+def _as_copy(path: str, binary: Binary, sdk: ResolvedSdk) -> Copy | None:
+    if binary.is_program or not (namesakes := _namesakes(path, binary, sdk)):
         return None
     fingerprint = fingerprint_of(binary.symbols.path)
-    for library in {each.entry.value: each for each in namesakes}.values():
-        if catalog.sdk.libraries.is_build_of(library, binary, fingerprint):
-            return Copy(library, "same", is_identical=fingerprint == library.entry.value)
+    for library in {each.fingerprint: each for each in namesakes}.values():
+        if sdk.libraries.is_build_of(library, binary, fingerprint):
+            return Copy(library, "same", is_identical=fingerprint == library.fingerprint)
     return Copy(namesakes[0], "none" if is_stub(binary) else "other")
+
+
+def _namesakes(path: str, binary: Binary, sdk: ResolvedSdk) -> list[Library]:
+    """By its name or SONAME, in any version, and with or without a hash in it."""
+    names = [basename(path), basename(binary.soname or path)]
+    if any(map(sdk.is_host_library, names)) or names[0] in dict(sdk.usage.served_by).values():
+        return []
+    names += map(without_hash, names[:2])
+    found = (each for n in (*names, *map(library_stem, names)) for each in sdk.catalog.namesakes(n))
+    # Under its public name, a library that the host can serve is the wheel's own affair.
+    return [
+        e for e in found if _is_hashed(path) or sdk.resolver.resolve(None, e.name).server != "host"
+    ]
 
 
 def _in_sbom(recorded: sbom.Recorded, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
@@ -185,15 +194,15 @@ def _in_sbom(recorded: sbom.Recorded, sdk: ResolvedSdk) -> Iterator[XpusdkError]
             )
 
 
-def _in_features(wheel: Wheel, catalog: Catalog) -> Iterator[XpusdkError]:
-    held = strays(wheel, catalog)
+def _in_features(wheel: Wheel, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
+    held = strays(wheel, sdk)
     names = set(map(basename, wheel.binaries.keys() - held))
-    for path, binary in _native(wheel, catalog).items():
+    for path, binary in _native(wheel, sdk).items():
         if path in held:
             yield XpusdkError(f"it holds {path}, which this selection does not use")
             continue
         for name in binary.needed:
-            if name not in names and catalog.is_unselected(name):
+            if name not in names and sdk.resolver.is_unselected(name):
                 yield XpusdkError(f"{path} needs {name}, which this selection does not use")
 
 
@@ -208,12 +217,8 @@ def _in_version_fields(wheel: Wheel, plan: Plan) -> Iterator[XpusdkError]:
             )
 
 
-def _matches(wheel: Wheel, plan: Plan, contents: Mapping[str, Tree]) -> bool:
-    try:
-        catalog = Catalog(ResolvedSdk(plan, contents))
-        return not signs_of_another_sdk(wheel, None, find_copies(wheel, catalog), catalog)
-    except XpusdkError:
-        return False
+def _matches(wheel: Wheel, sdk: ResolvedSdk) -> bool:
+    return not signs_of_another_sdk(wheel, None, find_copies(wheel, sdk), sdk)
 
 
 def _flags(lockfile: Lockfile, selection: Selection) -> str:

@@ -11,10 +11,13 @@ from xpusdk.elf.binary import Binary
 from xpusdk.elf.loader import Loader
 from xpusdk.elf.patchelf import Patch
 from xpusdk.errors import XpusdkError
+from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import Entry
 
-# The input's; an SDK library; another name for a library; from `wheel-files`, or a licence.
-Role = Literal["own", "library", "stub", "extra"]
+# The input's; an SDK library; another name for a library; from `wheel-files`, or a licence; or in
+# a provider, and so not in the wheel at all.
+Role = Literal["own", "library", "stub", "extra", "provided"]
+LICENCES = "licenses/xpusdk"
 
 
 class File(NamedTuple):
@@ -33,6 +36,7 @@ class File(NamedTuple):
 
     @property
     def result(self) -> Binary | None:
+        """The binary as it is after the patch."""
         return self.patch.applied_to(self.binary) if self.patch and self.binary else self.binary
 
 
@@ -41,12 +45,30 @@ Inventory = Mapping[str, File]
 
 
 def own_files(wheel: Wheel) -> dict[str, File]:
+    """Return the inventory of a wheel as it is, with every file as its own."""
     return {
         path: File("own", member, wheel.binaries.get(path), damage=wheel.damaged_binaries.get(path))
         for path, member in wheel.installed.items()
     }
 
 
+def provided_files(sdk: ResolvedSdk) -> dict[str, File]:
+    """Return the libraries that are installed beside the wheel."""
+    return {
+        path: File("provided", entry, binary, origin=entry)
+        for path, (entry, binary) in sdk.providers.libraries.items()
+    }
+
+
+def licence_files(wheel: Wheel, sdk: ResolvedSdk) -> dict[str, File]:
+    """Return the SDK's licences, at their places in this wheel."""
+    return {
+        f"{wheel.dist_info}/{LICENCES}/{path}": File("extra", entry, origin=entry)
+        for path, entry in sdk.licences()
+    }
+
+
 def loader_of(files: Inventory) -> Loader:
+    """Return the loader over these files, as they are after their patches."""
     binaries = {path: binary for path, file in files.items() if (binary := file.result)}
     return Loader(binaries, files.keys() - binaries.keys())

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from posixpath import basename, dirname
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from xpusdk.assembler.wheelfile.wheel import installs_outside_site
+from xpusdk.elf.binary import Binary
 from xpusdk.elf.loader import Loader, is_relative_to_origin, route
 from xpusdk.elf.patchelf import Patch
 from xpusdk.errors import XpusdkError
+from xpusdk.sdk.install_paths import installs_outside_site
 from xpusdk.sdk.tree import join, matches
+from xpusdk.text import from_raw
 
 
 class Wiring(NamedTuple):
@@ -26,55 +28,79 @@ class Wiring(NamedTuple):
     soname: str | None = None
     # Whether a stub may serve it, which spares patching a vendor's large file.
     accepts_stubs: bool = False
+    is_private: bool = False
+    # The C++ statics of the private libraries that it loads.
+    statics_below: Set[bytes] = frozenset()
 
 
 def plan_patch(
     path: str, wiring: Wiring, loader: Loader, *, inherits_rpath: bool, keep: Sequence[str]
 ) -> Patch | None:
-    """None if the file is right as it is. `keep` matches the absolute entries that may stay."""
+    """Return None if the file is right. `keep` matches the absolute entries that may stay."""
     binary = loader.binaries[path]
-    versioned = {need.library for need in binary.needed_versions}
-
-    def is_right(name: str, target: str) -> bool:
-        hit = loader.find(path, name)
-        # glibc before 2.30 looks for a versioned symbol only in the file that is named.
-        may_be_stub = wiring.accepts_stubs and name not in versioned
-        return hit == target or (may_be_stub and hit == join(dirname(target), name))
-
     reached = loader.search_folders(path)
     unreached = [folder for folder in wiring.folders if folder not in reached]
     new_soname = wiring.soname if wiring.soname != binary.soname else None
-    if not (wiring.added or unreached or new_soname) and all(
-        is_right(name, target) for name, target in wiring.targets.items()
-    ):
+    weakens, deferred = _statics(binary, wiring)
+    has_work = any([wiring.added, unreached, new_soname, weakens, deferred])
+    if not has_work and _finds_all(path, wiring, loader):
         return None
     if installs_outside_site(path):
         raise XpusdkError(
             f"{path} needs the SDK, but installs outside site-packages",
             hint="$ORIGIN cannot lead from there to the libraries: move it into the package",
         )
+    entries = _search_path(path, wiring, loader, unreached, keep)
+    # RUNPATH turns off the RPATHs that are inherited from the files that load it.
+    new_kind: Literal["RPATH", "RUNPATH"] = "RPATH" if inherits_rpath else "RUNPATH"
+    names = ((name, basename(target)) for name, target in wiring.targets.items())
+    return Patch(
+        search_path=entries,
+        path_kind=binary.path_kind or (new_kind if entries else None),
+        added=tuple(wiring.added),
+        renamed=tuple((old, new) for old, new in names if old != new),
+        soname=new_soname,
+        weakens=weakens,
+        deferred=deferred,
+    )
+
+
+def _finds_all(path: str, wiring: Wiring, loader: Loader) -> bool:
+    binary = loader.binaries[path]
+    # glibc before 2.30 looks for a versioned symbol only in the file that is named. A filter is
+    # searched before anything that a stub would lead to.
+    direct = {*(need.library for need in binary.needed_versions), *binary.filters}
+
+    def is_right(name: str, target: str) -> bool:
+        hit, may_be_stub = loader.find(path, name), wiring.accepts_stubs and name not in direct
+        return hit == target or (may_be_stub and hit == join(dirname(target), name))
+
+    return all(is_right(name, target) for name, target in wiring.targets.items())
+
+
+def _statics(binary: Binary, wiring: Wiring) -> tuple[bool, tuple[str, ...]]:
+    """The loader joins STB_GNU_UNIQUE symbols across all packages, whatever their files are called.
+
+    So a private library's become weak, and its users refer to them instead of having their own.
+    """
+    if binary.is_program or not (wiring.is_private or wiring.statics_below):
+        return False, ()
+    deferred = binary.symbols.unique & wiring.statics_below
+    weakens = wiring.is_private and binary.symbols.unique != deferred
+    return weakens, tuple(sorted(map(from_raw, deferred)))
+
+
+def _search_path(
+    path: str, wiring: Wiring, loader: Loader, unreached: Sequence[str], keep: Sequence[str]
+) -> tuple[str, ...]:
     targets = [*wiring.targets.values(), *wiring.added.values()]
-    unreached += [dirname(each) for each in targets if loader.find(path, basename(each)) != each]
+    new = [*unreached, *(dirname(t) for t in targets if loader.find(path, basename(t)) != t)]
     # A new folder must not hide a library that was found in another.
     hidden = [
         dirname(target)
         for target in (*targets, *wiring.inherited.values())
-        if loader.find(path, basename(target), unreached) not in (None, target)
+        if loader.find(path, basename(target), new) not in (None, target)
     ]
-    kept = (
-        each for each in binary.search_path if is_relative_to_origin(each) or matches(each, keep)
-    )
-    entries = (*dict.fromkeys([*(route(path, each) for each in (*hidden, *unreached)), *kept]),)
-    return Patch(
-        search_path=entries,
-        # A RUNPATH would shut out the RPATHs of the files that load it.
-        path_kind=binary.path_kind
-        or (("RPATH" if inherits_rpath else "RUNPATH") if entries else None),
-        added=tuple(wiring.added),
-        renamed=tuple(
-            (name, basename(target))
-            for name, target in wiring.targets.items()
-            if name != basename(target)
-        ),
-        soname=new_soname,
-    )
+    old = loader.binaries[path].search_path
+    kept = (each for each in old if is_relative_to_origin(each) or matches(each, keep))
+    return tuple(dict.fromkeys([*(route(path, each) for each in (*hidden, *new)), *kept]))

@@ -12,15 +12,13 @@ from packaging.utils import canonicalize_name
 from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
-from xpusdk.lockfile.plan import Plan, make_plan
-from xpusdk.lockfile.read import MAX_BYTES, decode, parse, read_text
-from xpusdk.lockfile.selection import select
-
-# In .dist-info.
-RECIPE = "xpusdk.lock.toml"
+from xpusdk.lockfile.model import RECIPE
+from xpusdk.lockfile.plan import Plan, plan_of_recipe
+from xpusdk.lockfile.read import MAX_BYTES, decode, read_text
 
 
 def plan_of_wheel(reader: WheelReader, report: Report) -> Plan | None:
+    """Return the plan of the wheel's own recipe, or None if it has none."""
     data, where = reader.info(RECIPE, MAX_BYTES), f"{RECIPE} in {reader.path}"
     return None if data is None else _plan(decode(data, where), where, report)
 
@@ -60,14 +58,8 @@ def _dist_info(path: Path, site_folders: Sequence[str]) -> Path:
 
 
 def _plan(text: str, where: str, report: Report) -> Plan:
-    lockfile = parse(text, where)
-    plan = make_plan(lockfile, select(lockfile))
-    for archive in plan.archives.values():
-        if not archive.pin:
-            what = f"the wheel was made with an override of {archive.component}, which has no pin"
-            raise XpusdkError(what, where=where)
+    plan = plan_of_recipe(text, where)
     urls = (urlsplit(archive.url) for archive in plan.archives.values())
     hosts = sorted({f"{url.scheme}://{url.netloc}" for url in urls})
     report(Note(f"the wheel's own recipe pins archives from {', '.join(hosts) or 'nowhere'}"))
-    foreign = {name: each._replace(is_foreign=True) for name, each in plan.archives.items()}
-    return plan._replace(archives=foreign)
+    return plan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -13,10 +13,14 @@ from urllib.parse import quote
 from packaging.utils import canonicalize_name
 
 from xpusdk import __version__
+from xpusdk.assembler.package_facts import package_url, stated_licence
 from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.assembler.wheelfile.wheel import WheelName
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile import rules
+from xpusdk.lockfile.model import grouped
+from xpusdk.lockfile.plan import Archive
+from xpusdk.lockfile.requests import package_name
 from xpusdk.lockfile.selection import Selection
 from xpusdk.lockfile.table import Table, matching, one_of
 from xpusdk.sdk.resolved import ResolvedSdk
@@ -26,7 +30,7 @@ PATH = "sboms/xpusdk.cdx.json"
 FORMAT_VERSION = 1
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """Where a component came from."""
 
     version: str
@@ -54,7 +58,7 @@ class Recorded(NamedTuple):
     """What an SBOM says."""
 
     selection: Selection
-    origins: Mapping[str, Origin]
+    origins: Mapping[str, Provenance]
     # By install path.
     files: Mapping[str, AddedFile]
     # The project that holds the SDK's files after a split. Both wheels name it.
@@ -63,6 +67,12 @@ class Recorded(NamedTuple):
     shared_version: str | None = None
     # The x86-64 level that was accepted.
     isa_level: int = 1
+    # The Requires-Dist lines that were added for providers.
+    requirements: tuple[str, ...] = ()
+    # The versions of the programs that made the wheel, by name.
+    tools: Mapping[str, str] = {}
+    # With a toolchain: the `python` and the `backend` that built the project.
+    build: Mapping[str, str] = {}
 
 
 @cache
@@ -72,30 +82,32 @@ def tool_versions() -> dict[str, str]:
     return {"xpusdk": __version__, **others}
 
 
-def origins(sdk: ResolvedSdk) -> dict[str, Origin]:
-    found = {}
-    for name, archive in sdk.plan.archives.items():
-        tree = sdk.contents[name]
-        found[name] = Origin(
-            version=archive.version,
-            sha256=archive.pin.sha256 if archive.pin else None,
-            override=None if archive.pin else tree.content_hash(root_of(archive, tree)),
-        )
-    return found
+def origins(sdk: ResolvedSdk) -> dict[str, Provenance]:
+    """Return where each of the SDK's archives came from."""
+
+    def of(archive: Archive) -> Provenance:
+        if archive.pin:
+            return Provenance(archive.version, archive.pin.sha256, override=None)
+        tree = sdk.contents[archive.component]
+        return Provenance(archive.version, None, tree.content_hash(root_of(archive, tree)))
+
+    return {name: of(archive) for name, archive in sdk.plan.archives.items()}
 
 
 def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
     """With no time and no serial number, which would differ from run to run."""
     project = canonicalize_name(name.project)
     purl = f"pkg:pypi/{project}@{quote(name.version)}"
+    files = grouped((file.component, path) for path, file in sorted(recorded.files.items()))
     components = [
-        _component(component, origin, sdk.plan.archives[component].url, recorded.files)
+        _component(sdk, component, origin, files.get(component, []), recorded)
         for component, origin in sorted(recorded.origins.items())
     ]
-    tools = [
+    tools: list[dict[str, object]] = [
         {"type": "application", "name": tool, "version": version}
-        for tool, version in tool_versions().items()
+        for tool, version in recorded.tools.items()
     ]
+    tools += [_compiler_part(archive) for archive in sdk.plan.toolchain if archive.pin]
     selection = recorded.selection
     document = {
         "bomFormat": "CycloneDX",
@@ -116,6 +128,9 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
                 features=",".join(sorted(selection.features)),
                 shared=recorded.shared,
                 shared_version=recorded.shared_version,
+                python=recorded.build.get("python"),
+                backend=recorded.build.get("backend"),
+                requires="\n".join(recorded.requirements) or None,
                 isa=str(recorded.isa_level) if recorded.isa_level > 1 else None,
             ),
         },
@@ -126,8 +141,9 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
 
 
 def of_wheel(reader: WheelReader) -> Recorded | None:
+    """Return what the wheel's SBOM says, or None if it has none."""
     data = reader.info(PATH)
-    return None if data is None else _parse(data, reader.path)
+    return None if data is None else parse(data, reader.path)
 
 
 def of_file(path: Path) -> Recorded | None:
@@ -140,34 +156,42 @@ def of_file(path: Path) -> Recorded | None:
 
 
 def _component(
-    name: str, origin: Origin, url: str, files: Mapping[str, AddedFile]
+    sdk: ResolvedSdk, name: str, origin: Provenance, paths: Iterable[str], recorded: Recorded
 ) -> dict[str, object]:
-    source: dict[str, object] = (
-        {
-            "hashes": _hashes(origin.sha256),
-            "externalReferences": [{"type": "distribution", "url": quote(url, "/:%?=&@+,;$")}],
-        }
-        if origin.sha256
-        else {"properties": _properties(override=origin.override)}
+    archive = sdk.plan.archives[name]
+    # `check` has no runtimes at hand, and must be able to write the same text.
+    licence = None if archive.is_runtime else stated_licence(sdk.contents[name])
+    source = (
+        _source(archive) if origin.sha256 else {"properties": _properties(override=origin.override)}
     )
     return {
         "type": "library",
         "bom-ref": f"xpusdk:{name}",
         "name": name,
         "version": origin.version,
+        "purl": package_url(archive),
+        **({"licenses": [licence]} if licence else {}),
         **source,
-        "components": [
-            {
-                "type": "file",
-                "name": path,
-                "hashes": _hashes(file.sha256),
-                "properties": _properties(original=file.original)
-                or _properties(generated="forwarder"),
-            }
-            for path, file in sorted(files.items())
-            if file.component == name
-        ],
+        "components": [_file(path, recorded.files[path]) for path in paths],
     }
+
+
+def _compiler_part(archive: Archive) -> dict[str, object]:
+    name, version = package_name(archive.url)
+    facts = {"name": name, "version": version, "purl": package_url(archive)}
+    return {"type": "application", **facts, **_source(archive)}
+
+
+def _source(archive: Archive) -> dict[str, object]:
+    return {
+        "hashes": _hashes(archive.require_pin().sha256),
+        "externalReferences": [{"type": "distribution", "url": quote(archive.url, "/:%?=&@+,;$")}],
+    }
+
+
+def _file(path: str, file: AddedFile) -> dict[str, object]:
+    facts = _properties(original=file.original) or _properties(generated="forwarder")
+    return {"type": "file", "name": path, "hashes": _hashes(file.sha256), "properties": facts}
 
 
 def _hashes(sha256: str) -> list[dict[str, str]]:
@@ -182,16 +206,13 @@ def _properties(**values: str | None) -> list[dict[str, str]]:
     ]
 
 
-def _parse(data: bytes, wheel: Path) -> Recorded:
-    """It may come from a stranger, so it is validated as a lockfile is."""
+def parse(data: bytes, wheel: Path) -> Recorded:
+    """Return what an SBOM says. It may be a stranger's, so it is validated as a lockfile is."""
     what = f"the wheel's {PATH} is malformed"
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise XpusdkError(what, where=wheel, found=str(error)) from None
+    document = _json(data, what, wheel)
     problems: list[XpusdkError] = []
     top = Table({"sbom": document}, "", problems).table("sbom")
-    facts = _read_properties(top.table("metadata", required=True))
+    facts = _read_properties(header := top.table("metadata", required=True))
     form = facts.text("format", matching("[0-9]{1,9}", "a number"))
     if not problems and int(form) > FORMAT_VERSION:
         raise XpusdkError(
@@ -209,10 +230,26 @@ def _parse(data: bytes, wheel: Path) -> Recorded:
         files=dict(pair for name, item in components.items() for pair in _read_files(name, item)),
         shared=facts.optional_text("shared", matching(r"[a-z0-9_]+", "the name of a project")),
         shared_version=facts.optional_text("shared-version", rules.python_version),
+        build={key: facts.value(key, str, "") for key in ("python", "backend") if key in facts},
+        requirements=tuple(facts.value("requires", str, "").splitlines()),
+        tools=_read_tools(header.table("tools")),
     )
     if problems:
         raise XpusdkError(what, where=wheel, problems=problems)
     return recorded._replace(isa_level=int(isa or 1))
+
+
+def _json(data: bytes, what: str, wheel: Path) -> object:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise XpusdkError(what, where=wheel, found=str(error)) from None
+
+
+def _read_tools(tools: Table) -> dict[str, str]:
+    """A toolchain's packages have hashes, and are known from the pins."""
+    own = (each for each in tools.array("components") if "hashes" not in each)
+    return {each.text("name"): each.text("version") for each in own}
 
 
 def _read_properties(item: Table) -> Table:
@@ -230,9 +267,9 @@ def _read_sha256(item: Table) -> str:
     return ""
 
 
-def _read_origin(item: Table) -> Origin:
+def _read_origin(item: Table) -> Provenance:
     override = _read_properties(item).optional_text("override", rules.tree_hash)
-    return Origin(
+    return Provenance(
         version=item.value("version", str, "", required=True),
         sha256=None if override else _read_sha256(item),
         override=override,

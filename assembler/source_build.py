@@ -17,6 +17,7 @@ _QUOTED_LINES = 15
 def build_wheel(
     project: Path, out: Path, environment: Mapping[str, str], report: Report, *, isolated: bool
 ) -> Path:
+    """Build the project into the folder `out`, and return the wheel."""
     if not any((project / name).exists() for name in ("pyproject.toml", "setup.py")):
         raise XpusdkError("this folder has no pyproject.toml or setup.py to build", where=project)
     command = [

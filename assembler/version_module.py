@@ -15,6 +15,7 @@ _NEW_MODULE = b'"""The versions of the SDK in this wheel."""\n\n__all__ = [\'sho
 
 
 def module_path(wheel: Wheel, module: str) -> str:
+    """Return the module's file in the wheel, or where a new one goes."""
     base = module.replace(".", "/")
     paths = (f"{base}/__init__.py", f"{base}.py")
     return next((path for path in paths if path in wheel.installed), paths[0])
@@ -31,6 +32,7 @@ def fields_of(wheel: Wheel, layout: WheelLayout) -> dict[str, str]:
 
 
 def with_fields(old: bytes | None, fields: Mapping[str, str], path: str) -> bytes:
+    """Return the module's source with these fields. With no `old`, it is a new module."""
     source = _Source(_NEW_MODULE if old is None else old, path)
     for field, value in fields.items():
         _set_variable(source, f"{field}_version", value)

@@ -51,6 +51,7 @@ def publish(
 def over_the_limit(
     name: str, size: int, plan: Plan, members: Mapping[str, int]
 ) -> XpusdkError | None:
+    """Return an error if the wheel is larger than `max-size`, else None."""
     limit = plan.wheel.max_size if plan.wheel else None
     if limit is None or size <= limit:
         return None

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from xpusdk.errors import XpusdkError, explained_os_errors, raise_together
+from xpusdk import formats
+from xpusdk.errors import Kind, XpusdkError, explained_os_errors, raise_together
 from xpusdk.events import Note, Report
 from xpusdk.fetcher.archives.overrides import local_contents
 from xpusdk.fetcher.archives.stream import whole_file
 from xpusdk.fetcher.archives.unpack import unpack, verified, with_slashes
 from xpusdk.fetcher.download.partial import discard
-from xpusdk.fetcher.download.sources import Source, from_first_source, require_usable
+from xpusdk.fetcher.download.sources import Source, from_first_source, printable_url, require_usable
 from xpusdk.fetcher.errors import AbsentError, OverLimitError, SourceError
-from xpusdk.fetcher.install.search_paths import set_search_paths
+from xpusdk.fetcher.store.editor import StoreEditor
 from xpusdk.fetcher.store.entries import Store, open_store
+from xpusdk.fetcher.store.inner import inner_contents
 from xpusdk.files import sha256_of
 from xpusdk.lockfile.model import Pin
-from xpusdk.lockfile.plan import Archive, Plan
-from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.lockfile.plan import Archive, Plan, missing_pins
+from xpusdk.sdk.providers import recipe_in
+from xpusdk.sdk.resolved import ResolvedSdk, resolve_sdk
 from xpusdk.sdk.tree import Tree
 from xpusdk.settings import Config, Network
 from xpusdk.text import raw
@@ -31,6 +34,7 @@ from xpusdk.text import raw
 # What only a download needs is imported where it is used, to keep warm runs quick.
 if TYPE_CHECKING:
     from xpusdk.fetcher.download.http import Http
+    from xpusdk.fetcher.download.pages import Page
 
 T = TypeVar("T")
 _PARALLEL_ARCHIVES = 4
@@ -50,6 +54,8 @@ class Client:
     def __init__(self, store: Store, network: Network, report: Report) -> None:
         require_usable(network.mirrors)
         self.store = store
+        self.is_offline = network.offline
+        self.editor = StoreEditor(store)
         self.report = report
         self._network = network
         self._cancelled = threading.Event()
@@ -57,6 +63,7 @@ class Client:
         self._connections: Http | None = None
 
     def close(self) -> None:
+        """Close the connections, if any were made."""
         if self._connections:
             self._connections.close()
 
@@ -76,20 +83,30 @@ class Client:
                 pool.shutdown(cancel_futures=True)
                 raise
 
-    def resolve(self, plan: Plan) -> ResolvedSdk:
-        """Download nothing unless all is pinned."""
-        raise_together(f"the SDK for {plan.selection} is not pinned", plan.missing_pins())
+    def resolve(self, plan: Plan, *, runtimes: bool = False) -> ResolvedSdk:
+        """Return the plan's SDK, and on request the toolchain's `runtimes` beside it."""
+        contents = self.contents_of(
+            (plan.archives if runtimes else plan.copied).values(), f"the SDK for {plan.selection}"
+        )
+        sdk = resolve_sdk(plan, contents, self.editor)
+        sdk.require_declared()
+        return sdk
+
+    def contents_of(self, archives: Collection[Archive], what: str) -> dict[str, Tree]:
+        """Return each archive's files by its name. It downloads nothing unless all are pinned."""
+        raise_together(f"{what} is not pinned", missing_pins(archives))
         contents, problems = {}, []
-        for archive, result in self.each(self._sized_contents, plan.archives.values()):
+        for archive, result in self.each(self._sized_contents, archives):
             if isinstance(result, XpusdkError):
                 problems.append(result)
             else:
                 contents[archive.component] = result
-        raise_together(f"the SDK for {plan.selection} cannot be fetched", problems)
-        sdk = ResolvedSdk(plan, contents)
-        sdk.require_declared()
-        set_search_paths(sdk, self.store)
-        return sdk
+        raise_together(f"{what} cannot be fetched", problems)
+        return contents
+
+    def stored_sdk(self, plan: Plan) -> ResolvedSdk | None:
+        """Return the SDK if all its archives are in the store. It downloads nothing."""
+        return self.resolve(plan) if all(map(self.is_stored, plan.copied.values())) else None
 
     def rehash(self, sdk: ResolvedSdk) -> None:
         """Find damage that left sizes and times alone, so that the next `resolve` mends it."""
@@ -99,22 +116,28 @@ class Client:
             self.store.tree(key, rehash=True)
 
     def contents(self, archive: Archive) -> Tree:
-        if archive.override:
-            staged = self.store.new_folder()
-            return with_slashes(local_contents(archive, archive.override, staged, self._cancelled))
-        return with_slashes(self._stored_or_fetched(archive))
+        """Return an archive's files, or those of the archive inside it that the lockfile names."""
+        if not archive.override:
+            return self.opened(archive, self._stored_or_fetched(archive))
+        tree = local_contents(archive, archive.override, self.store.new_folder(), self._cancelled)
+        return with_slashes(tree) if archive.override.is_dir() else self.opened(archive, tree)
+
+    def opened(self, archive: Archive, tree: Tree) -> Tree:
+        """Return the files that steps copy from, given those of the outer archive."""
+        tree = with_slashes(tree)
+        for glob in archive.inner:
+            tree = with_slashes(inner_contents(archive, tree, glob, self.store, self._cancelled))
+        return tree
 
     def is_stored(self, archive: Archive) -> bool:
+        """Return whether the store has the archive, or its files."""
         pin = archive.pin
         return bool(
             pin and (self.store.archive(pin.sha256) or self.store.tree(_key(archive, pin.sha256)))
         )
 
-    def stored_contents(self, archive: Archive) -> Tree | None:
-        tree = self.store.tree(_key(archive, archive.pin.sha256)) if archive.pin else None
-        return tree and with_slashes(tree)
-
     def all_contents(self, archives: Iterable[Archive]) -> dict[Archive, Tree | XpusdkError]:
+        """Return each archive's files, or why they could not be downloaded."""
         return dict(self.each(self.contents, archives))
 
     def true_pin(self, archive: Archive) -> Pin:
@@ -123,9 +146,11 @@ class Client:
         file = self.store.archive(pin.sha256)
         if file and file.stat().st_size != pin.size and sha256_of(file) == pin.sha256:
             pin = pin._replace(size=file.stat().st_size)
+        pin = pin._replace(recipe=recipe_in(archive, tree)) if archive.requirement else pin
         return pin._replace(tree=self.store.tree_hash(_key(archive, pin.sha256), tree))
 
     def archive_file(self, archive: Archive) -> Path:
+        """Return the verified archive in the store. It is downloaded if it is not there."""
         sha256 = archive.require_pin().sha256
         with self.store.turn(sha256, self._cancelled, self.report):
             while not (path := self.store.archive(sha256)) or sha256_of(path) != sha256:
@@ -135,27 +160,21 @@ class Client:
     def first_look(self, archive: Archive) -> Fetched:
         """Whatever the archive's URL holds now, and the pin that it would get."""
         fetched = self._fetch(archive._replace(pin=None))
-        return fetched._replace(tree=with_slashes(fetched.tree))
+        return fetched._replace(tree=self.opened(archive, fetched.tree))
+
+    def stored_look(self, archive: Archive, sha256: str) -> Fetched | None:
+        """Return a package that an index names by hash, if the store has it already."""
+        file = self.store.archive(sha256) if archive.prefix or archive.request else None
+        if file is None or sha256_of(file) != sha256:
+            return None
+        pin = self.true_pin(archive._replace(pin=Pin(sha256, file.stat().st_size, "")))
+        return Fetched(pin, self.contents(archive._replace(pin=pin)), "the store")
 
     def confirm_size(self, archive: Archive) -> str:
         """Ask whether the URL still answers with the pinned size; return the source that did."""
-        from xpusdk.fetcher.download.ranges import remote_size
-        from xpusdk.fetcher.download.retries import with_retries
 
         def ask(source: Source) -> str:
-            location = source.location
-            if isinstance(location, str):
-                size = with_retries(
-                    lambda: remote_size(self._http(), location),
-                    self._network.retries,
-                    self._cancelled,
-                    lambda error: self.report(Note(f"{source}: {error.what}; trying again")),
-                )
-            elif location.is_file():
-                size = location.stat().st_size
-            else:
-                raise AbsentError("there is no such file")
-            if size is None:
+            if (size := self._size_at(source)) is None:
                 self.report(Note(f"{source} answers, but does not tell its size", "warning"))
             elif size != (pinned := archive.require_pin().size):
                 raise SourceError(
@@ -164,6 +183,54 @@ class Client:
             return str(source)
 
         return from_first_source(archive, ask, self._network, self.report, by_url_only=True)
+
+    def exists(self, archive: Archive) -> bool:
+        """Return whether a source has the URL. It raises if one of them could not be asked."""
+        try:
+            from_first_source(archive, self._size_at, self._network, self.report, by_url_only=True)
+        except XpusdkError as error:
+            if error.kind is Kind.ABSENT:
+                return False
+            raise
+        return True
+
+    def listing(self, archive: Archive) -> Page:
+        """Return the page at the archive's URL, from the first source that has it."""
+        return from_first_source(
+            archive,
+            lambda source: self.page(source.location),
+            self._network,
+            self.report,
+            by_url_only=True,
+        )
+
+    def page(self, location: str | Path, accept: str = "*/*") -> Page:
+        """Return a small document from this very place. A folder gives a list of its files."""
+        from xpusdk.fetcher.download.pages import local_page, remote_page
+
+        if isinstance(location, Path):
+            return local_page(location)
+        if self._network.offline:
+            raise SourceError("xpusdk is offline")
+        return self._retried(location, lambda: remote_page(self._http(), location, accept))
+
+    def _size_at(self, source: Source) -> int | None:
+        from xpusdk.fetcher.download.ranges import remote_size
+
+        location = source.location
+        if isinstance(location, str):
+            return self._retried(location, lambda: remote_size(self._http(), location))
+        if not location.is_file():
+            raise AbsentError("there is no such file")
+        return location.stat().st_size
+
+    def _retried(self, url: str, attempt: Callable[[], T]) -> T:
+        from xpusdk.fetcher.download.retries import with_retries
+
+        def on_retry(error: XpusdkError) -> None:
+            self.report(Note(f"{printable_url(url)}: {error.what}; trying again"))
+
+        return with_retries(attempt, self._network.retries, self._cancelled, on_retry)
 
     def _sized_contents(self, archive: Archive) -> Tree:
         tree, pin = self.contents(archive), archive.pin
@@ -186,8 +253,8 @@ class Client:
         self.report(Note(f"unpacking the stored archive of {archive.label}", "detail"))
         try:
             unpacked = unpack(whole_file(path, self._cancelled), self.store.new_folder(), archive)
-            if unpacked.sha256 == pin.sha256 and isinstance(unpacked.tree, str):
-                raise XpusdkError(f"{archive.label} cannot be unpacked: {unpacked.tree}")
+            if unpacked.sha256 == pin.sha256 and isinstance(unpacked.tree, XpusdkError):
+                raise XpusdkError(f"{archive.label} cannot be unpacked: {unpacked.tree.what}")
             tree = verified(unpacked, pin, "")
         except (SourceError, OverLimitError):
             self.report(Note(f"the stored archive of {archive.label} is damaged", "warning"))
@@ -214,7 +281,10 @@ class Client:
             tree = self.store.add_tree(key, unpacked.staged, tree)
             self.report(Note(f"fetched {archive.label} from {source}", "detail"))
             pin = archive.pin or Pin(
-                sha256=sha256, size=unpacked.size, tree=self.store.tree_hash(key, tree)
+                sha256=sha256,
+                size=unpacked.size,
+                tree=self.store.tree_hash(key, tree),
+                recipe=recipe_in(archive, tree),
             )
             return Fetched(pin=pin, tree=tree, source=str(source))
 
@@ -231,6 +301,7 @@ class Client:
 
 @contextmanager
 def open_client(config: Config) -> Iterator[Client]:
+    """Yield a client with an open store."""
     network = config.network
     with (
         explained_os_errors(config.store),
@@ -241,19 +312,20 @@ def open_client(config: Config) -> Iterator[Client]:
 
 
 def wrong_pin(archive: Archive, true: Pin) -> XpusdkError:
+    """Return the error for a pin that has the right sha256, and differs from `true`."""
     pin = archive.require_pin()
-    field = "size" if pin.size != true.size else "tree"
+    field = next(name for name in Pin._fields if getattr(pin, name) != getattr(true, name))
     return XpusdkError(
         f"the pin of {archive.label} has the right sha256, and a wrong {field}",
         where=archive.url,
-        expected=str(getattr(true, field)),
-        found=str(getattr(pin, field)),
+        expected=None if field == "recipe" else str(getattr(true, field)),
+        found=None if field == "recipe" else str(getattr(pin, field)),
         hint="run `xpusdk lock` to correct it",
     )
 
 
 def _key(archive: Archive, sha256: str) -> str:
     """One file has a tree for each way of reading it."""
-    if archive.format == "file":
+    if archive.format == formats.FILE.name:
         return f"{sha256}.file-{hashlib.sha256(raw(archive.file_name)).hexdigest()[:16]}"
     return f"{sha256}.{archive.format}" if archive.format else sha256

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from xpusdk.errors import XpusdkError
+from xpusdk.errors import Kind, XpusdkError
 
 
 class BadArchiveError(XpusdkError):
     """The bytes are not an archive that can be unpacked."""
+
+
+class CutShortError(BadArchiveError):
+    """The archive ends too early."""
+
+    kind = Kind.CUT_SHORT
 
 
 class OverLimitError(XpusdkError):
@@ -20,6 +26,8 @@ class SourceError(XpusdkError):
 class AbsentError(SourceError):
     """The source works, but doesn't have the file under this name."""
 
+    kind = Kind.ABSENT
+
 
 class ForbiddenError(AbsentError):
     """HTTP 403: a bucket's word for a name that it doesn't have, or else a real refusal."""
@@ -28,8 +36,7 @@ class ForbiddenError(AbsentError):
 class MismatchError(SourceError):
     """A whole file arrived, and it is not the pinned one."""
 
-    # A sound archive, which the vendor may have put there on purpose.
-    refreshable = False
+    kind = Kind.MISMATCH
 
 
 class TransientError(SourceError):

@@ -1,19 +1,17 @@
-"""Pin archives, and try the recipe on them: what `lock`, `bump` and `add` share."""
+"""Pin archives: what `lock`, `bump` and `add` share."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from xpusdk.errors import XpusdkError
+from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.fetcher.client import Client, Fetched
-from xpusdk.lockfile import edit
+from xpusdk.lockfile import edit, rules
 from xpusdk.lockfile.model import Lockfile, Pin, Step
-from xpusdk.lockfile.plan import Archive, Plan, archives_by_url, covering_plans
+from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans
 from xpusdk.lockfile.read import parse
-from xpusdk.sdk.resolved import Memo, ResolvedSdk, contradictions
 from xpusdk.sdk.steps import require_fit
-from xpusdk.sdk.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -28,26 +26,36 @@ class Pinned:
     tree: str
     # Where the bytes came from, if they were just read.
     source: str | None = None
+    # A provider's own recipe, which only the lockfile shows.
+    _recipe: str = ""
 
     @property
     def pin(self) -> Pin:
-        return Pin(sha256=self.sha256, size=self.size, tree=self.tree)
+        """The pin as the lockfile has it."""
+        return Pin(sha256=self.sha256, size=self.size, tree=self.tree, recipe=self._recipe)
 
 
 def pinned(archive: Archive, pin: Pin, source: str | None = None) -> Pinned:
+    """Return an archive with its pin, as results show it."""
     return Pinned(
         component=archive.component,
         version=archive.version,
         url=archive.url,
         source=source,
-        **pin._asdict(),
+        sha256=pin.sha256,
+        size=pin.size,
+        tree=pin.tree,
+        _recipe=pin.recipe,
     )
 
 
 def pin_archives(
-    client: Client, lockfile: Lockfile, archives: Iterable[Archive]
+    client: Client, lockfile: Lockfile, archives: Iterable[Archive], published: Mapping[str, str]
 ) -> tuple[list[Pinned], list[XpusdkError]]:
-    """The pins of the archives that arrive and fit their steps, and the others' problems."""
+    """Return the pins of the archives that arrive and fit their steps, and the others' problems.
+
+    `published` has the SHA-256 that a vendor or an index states, by URL.
+    """
     trials: dict[str, dict[tuple[Archive, tuple[Step, ...]], None]] = {}
     for plan in covering_plans(lockfile, lockfile.distros):
         for name, archive in plan.archives.items():
@@ -55,8 +63,8 @@ def pin_archives(
             trials.setdefault(archive.url, {})[archive, steps] = None
 
     def look(wanted: Archive) -> Fetched:
-        fetched = client.first_look(wanted)
-        for archive, steps in trials[wanted.url]:
+        fetched = first_look(client, wanted, published.get(wanted.url))
+        for archive, steps in trials.get(wanted.url, ()):
             require_fit(archive, steps, fetched.tree)
         return fetched
 
@@ -69,52 +77,38 @@ def pin_archives(
     return pins, problems
 
 
+def first_look(client: Client, archive: Archive, published: str | None) -> Fetched:
+    """Return what the URL holds now. It fails unless that has the `published` SHA-256."""
+    if published and (stored := client.stored_look(archive, published)):
+        return stored
+    fetched = client.first_look(archive)
+    if published not in (None, fetched.pin.sha256):
+        raise XpusdkError(
+            f"{archive.label} does not have its published hash, so it is not pinned",
+            where=fetched.source,
+            expected=f"sha256 {published}",
+            found=f"sha256 {fetched.pin.sha256}",
+        )
+    return fetched
+
+
+def published_hash(text: str) -> str:
+    """Return the value of --sha256 as pins have it."""
+    if wanted := rules.sha256(digest := text.strip().lower().removeprefix("sha256:")):
+        raise UsageError("the value of --sha256 is not valid", expected=wanted, found=text)
+    return digest
+
+
 def wrong_pins(client: Client, archives: Iterable[Archive]) -> dict[Archive, Pin]:
     """The true pins of the stored archives whose size or tree hash is written wrongly."""
-    answers = client.each(client.true_pin, filter(client.is_stored, archives))
+    answers = client.each(
+        client.true_pin, (a for a in archives if not a.is_foreign and client.is_stored(a))
+    )
     return {each: pin for each, pin in answers if isinstance(pin, Pin) and pin != each.pin}
 
 
-def recipe_problems(
-    client: Client | None, plans: Sequence[Plan], new_urls: Collection[str] = ()
-) -> list[XpusdkError]:
-    """What `fetch` or `wheel` would refuse, as far as the store has the archives.
-
-    For each of `new_urls`, the rest of the first plan that uses it is downloaded.
-    """
-    problems = [problem for plan in plans for problem in contradictions(plan.usage)]
-    trees = _trees(client, plans, new_urls) if client else {}
-    memo = Memo()
-    distinct: dict[object, Plan] = {}
-    for plan in plans:
-        # A define cannot be wrong.
-        key = (*plan.archives.values(), *plan.steps, plan.usage._replace(defines=()))
-        distinct.setdefault(key, plan)
-    for plan in distinct.values():
-        contents = {name: trees[a.url] for name, a in plan.archives.items() if a.url in trees}
-        if len(contents) == len(plan.archives):
-            try:
-                ResolvedSdk(plan, contents, memo).require_usable()
-            except XpusdkError as error:
-                for problem in error.problems or [error]:
-                    problem.where = problem.where or f"the SDK for {plan.selection}"
-                    problems.append(problem)
-    return list({(each.what, each.expected): each for each in reversed(problems)}.values())[::-1]
-
-
-def _trees(client: Client, plans: Sequence[Plan], new_urls: Collection[str]) -> dict[str, Tree]:
-    archives = {each.url: each for plan in plans for each in plan.archives.values() if each.pin}
-    at_hand = {url for url, archive in archives.items() if client.is_stored(archive)}
-    wanted: set[str] = set()
-    for plan in plans:
-        urls = {archive.url for archive in plan.archives.values()}
-        if urls <= archives.keys() and (urls <= at_hand or urls.intersection(new_urls) - wanted):
-            wanted |= urls
-    answers = client.each(client.contents, (archives[url] for url in sorted(wanted)))
-    return {archive.url: tree for archive, tree in answers if isinstance(tree, Tree)}
-
-
 def leftover_pins(lockfile: Lockfile) -> list[str]:
+    """Return the URLs that are pinned, and that nothing uses."""
     return sorted(lockfile.pins.keys() - archives_by_url(lockfile, lockfile.distros).keys())
 
 
@@ -126,7 +120,7 @@ def repinned(text: str, new: Iterable[Pinned], successors: Mapping[str, str]) ->
         del pins[url]
     if pins == lockfile.pins:
         return text
-    edited = edit.with_pins(text, pins, successors)
+    edited = edit.with_pins(text, pins, lockfile.solved, successors)
     if parse(edited, "the edited lockfile") != lockfile._replace(pins=pins):
         raise XpusdkError(
             "the pins cannot be written without changing the recipe",

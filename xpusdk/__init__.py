@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Note": "events",
@@ -28,6 +28,7 @@ _HOMES = {
     "list_store": "operations.store",
     "lock": "operations.lock",
     "mirror": "operations.mirror",
+    "outdated": "operations.outdated",
     "verify_store": "operations.store",
     "wheel": "operations.wheel",
 }
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from xpusdk.operations.lock import check_lock as check_lock
     from xpusdk.operations.lock import lock as lock
     from xpusdk.operations.mirror import mirror as mirror
+    from xpusdk.operations.outdated import outdated as outdated
     from xpusdk.operations.run import environment as environment
     from xpusdk.operations.store import clean_store as clean_store
     from xpusdk.operations.store import list_store as list_store

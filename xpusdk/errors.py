@@ -4,10 +4,28 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from xpusdk.text import visible
+
+
+class Kind(Enum):
+    """The kinds of error that some caller treats differently."""
+
+    OTHER = auto()
+    USAGE = auto()
+    CUT_SHORT = auto()
+    NEEDS_FORMAT = auto()
+    MISMATCH = auto()
+    # A sound archive that is not the pinned one, which the vendor may have put there on purpose.
+    REPLACED = auto()
+    # No source has a file of that name, as opposed to a source that could not be asked.
+    ABSENT = auto()
+    UNUSABLE_FILE = auto()
+    MISSING_LIBRARY = auto()
+    MISSING_SYMBOL = auto()
 
 
 class XpusdkError(Exception):
@@ -16,18 +34,26 @@ class XpusdkError(Exception):
     `problems` holds the separate faults when there are several. Only a list in `found` spans lines.
     """
 
+    # What code may act on. No code reads a message's text.
+    kind = Kind.OTHER
+
     def __init__(
         self,
         what: str,
         *,
+        kind: Kind | None = None,
+        subject: tuple[Hashable, ...] = (),
         where: str | os.PathLike[str] | None = None,
         expected: str | None = None,
         found: str | list[str] | None = None,
         hint: str | None = None,
         problems: Sequence[XpusdkError] = (),
     ) -> None:
+        """`subject` holds the files or names that tell this error from others of its kind."""
         super().__init__(what)
         self.what = what
+        self.kind = kind or self.kind
+        self.subject = subject
         self.where = None if where is None else os.fspath(where)
         self.expected = expected
         self.found = "\n".join(found) if isinstance(found, list) else found
@@ -53,6 +79,7 @@ class XpusdkError(Exception):
         return lines + [f"hint: {hint}" for hint in (shared, own) if hint]
 
     def to_json(self) -> dict[str, object]:
+        """Return the error as `--json` prints it."""
         return {
             "what": self.what,
             "where": self.where,
@@ -66,6 +93,8 @@ class XpusdkError(Exception):
 class UsageError(XpusdkError):
     """The arguments are wrong, whatever the files hold."""
 
+    kind = Kind.USAGE
+
 
 def together(what: str, problems: Sequence[XpusdkError]) -> XpusdkError | None:
     """A lone problem as it is, and several under the heading `what`."""
@@ -75,6 +104,7 @@ def together(what: str, problems: Sequence[XpusdkError]) -> XpusdkError | None:
 
 
 def raise_together(what: str, problems: Sequence[XpusdkError]) -> None:
+    """Raise the problems as one error, if there are any."""
     if error := together(what, problems):
         raise error
 

@@ -30,12 +30,14 @@ AnyPath = str | bytes | Path
 
 
 def chunks_of(path: AnyPath) -> Iterator[bytes]:
+    """Yield a file's bytes, in pieces."""
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             yield chunk
 
 
 def sha256_of(path: AnyPath) -> str:
+    """Return a file's SHA-256, in hex."""
     digest = hashlib.sha256()
     for chunk in chunks_of(path):
         digest.update(chunk)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+import platform
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.events import Note
-from xpusdk.fetcher.install.environment import build_environment
-from xpusdk.fetcher.install.stamp import Origin, origin_of, read_origin
+from xpusdk.fetcher.install.environment import build_environment, require_searchable, run_path_flags
+from xpusdk.fetcher.install.leases import lease
+from xpusdk.fetcher.install.stamp import TREE_RECIPE, TreeOrigin, origin_of, read_origin
 from xpusdk.fetcher.install.sync import using
+from xpusdk.fetcher.toolchain import environment as toolchain
+from xpusdk.fetcher.toolchain.folder import ready_toolchain
 from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import Plan, make_plan
+from xpusdk.lockfile.plan import Plan, make_plan, plan_of_recipe
 from xpusdk.lockfile.read import decode, find_lockfile, load, parse, read_text
 from xpusdk.lockfile.selection import Selection, select
 from xpusdk.settings import AnyPath, Config, expanded
@@ -30,14 +34,17 @@ class Project(NamedTuple):
     lockfile: Lockfile
 
     def tree(self, out: AnyPath | None = None) -> Path:
+        """Return the folder of its SDK tree: `out`, or the default."""
         return Path(out or self.path.parent / DEFAULT_TREE).absolute()
 
 
 def lockfile_path(config: Config, *also_near: Path) -> Path:
+    """Return the lockfile that the settings name, or the nearest one."""
     return Path(config.settings.lockfile or find_lockfile(Path.cwd(), *also_near)).absolute()
 
 
 def open_project(config: Config, *also_near: Path) -> Project:
+    """Return the project of the lockfile that the settings name, or of the nearest one."""
     return _project_at(lockfile_path(config, *also_near))
 
 
@@ -47,6 +54,7 @@ def _project_at(path: Path) -> Project:
 
 
 def selected_plan(lockfile: Lockfile, config: Config, distro: str | None = None) -> Plan:
+    """Return the plan that the flags and variables select."""
     asked = config.features
     selection = select(lockfile, distro or config.distro, asked)
     for name, feature in lockfile.features.items():
@@ -73,15 +81,17 @@ def open_tree(tree: Path, config: Config) -> tuple[Project, Plan]:
             hint="run `xpusdk fetch --out` on it again, or configure the build again",
         )
     _require_agreement(origin, config, tree)
-    if config.settings.lockfile is None and (path := (tree / origin.lockfile).resolve()).is_file():
-        project = _project_at(path)
-    else:
-        project = open_project(config, tree)
+    # A tree that came from a wheel keeps that wheel's recipe.
+    path = (tree / origin.lockfile).resolve() if origin.lockfile else tree / TREE_RECIPE
+    is_usable = config.settings.lockfile is None and path.is_file()
+    project = _project_at(path) if is_usable else open_project(config, tree)
     lockfile = project.lockfile
     asked = dict.fromkeys(lockfile.features, False) | dict.fromkeys(origin.features, True)
     plan = _with_overrides(
         lockfile, select(lockfile, origin.distro, asked), origin.overrides, config
     )
+    if project.path == tree / TREE_RECIPE:
+        plan = plan_of_recipe(project.text, str(project.path))
     pins = origin_of(plan, origin.lockfile).pins
     if moved := sorted({name for name, _ in pins.items() ^ origin.pins.items()}):
         raise XpusdkError(
@@ -93,11 +103,31 @@ def open_tree(tree: Path, config: Config) -> tuple[Project, Plan]:
 
 
 @contextmanager
-def building(project: Project, plan: Plan, tree: Path, config: Config) -> Iterator[dict[str, str]]:
-    """Fetch, and yield the environment of a build. No other process changes the tree meanwhile."""
-    variables = build_environment(tree, plan, project.lockfile.features, config.environ)
-    with using(tree, plan, str(project.path), config):
-        yield config.environ | variables
+def building(
+    project: Project, plan: Plan, tree: Path, config: Config, wheel_of: Path | None = None
+) -> Iterator[dict[str, str]]:
+    """Fetch, and yield the environment of a build. No other process changes the tree meanwhile.
+
+    `wheel_of` is the project's folder, if what is built goes into a wheel and never runs in place.
+    """
+    require_searchable(tree, plan)
+    if plan.toolchain and plan.arch != platform.machine():
+        raise toolchain.foreign_toolchain_error(plan.selection.distro, plan.arch)
+    with using(tree, plan, str(project.path), config), ExitStack() as stack:
+        variables = dict(config.environ)
+        if plan.toolchain:
+            stack.enter_context(lease(root := ready_toolchain(plan, config)))
+            for name in (*toolchain.HOST_PATHS, *toolchain.HOST_TOOLS):
+                variables.pop(name, None)
+            source = (wheel_of or project.path.parent).absolute()
+            variables |= toolchain.toolchain_environment(
+                root, tree, source, variables, for_wheel=bool(wheel_of)
+            )
+        variables |= build_environment(tree, plan, project.lockfile.features, variables)
+        if plan.has_packages and not wheel_of:
+            flags = run_path_flags(tree / folder for folder in plan.library_dirs)
+            variables["LDFLAGS"] = f"{flags} {variables.get('LDFLAGS', '')}".strip()
+        yield variables
 
 
 def lockfile_at(name: AnyPath, config: Config) -> Lockfile:
@@ -153,7 +183,7 @@ def require_selection(selection: Selection, config: Config, source: Path) -> Non
         raise UsageError(f"{flags[0]} contradicts {source}", found=str(selection))
 
 
-def _require_agreement(origin: Origin, config: Config, tree: Path) -> None:
+def _require_agreement(origin: TreeOrigin, config: Config, tree: Path) -> None:
     require_selection(Selection(origin.distro, frozenset(origin.features)), config, tree)
     for name, path in config.settings.overrides.items():
         if expanded(path).resolve() != Path(origin.overrides.get(name, "/")).resolve():

@@ -61,15 +61,18 @@ class Config:
 
     @property
     def distro(self) -> str | None:
+        """The distro that was asked for, if any."""
         return self.settings.distro or self._text("XPUSDK_DISTRO") or None
 
     @property
     def features(self) -> dict[str, bool]:
+        """The features that were turned on or off by name."""
         on, off = (listed(self._text(name)) for name in ("XPUSDK_WITH", "XPUSDK_WITHOUT"))
         return switches(on, off) | dict(self.settings.features)
 
     @property
     def offline(self) -> bool:
+        """Whether the network must not be used."""
         text = self._text("XPUSDK_OFFLINE").lower()
         on, off = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
         if text not in on + off:
@@ -78,6 +81,7 @@ class Config:
 
     @cached_property
     def network(self) -> Network:
+        """Where downloads come from, and how."""
         proxies = {
             name: self.environ.get(f"{name}_proxy", self._text(f"{name.upper()}_PROXY"))
             for name in ("http", "https", "all", "no")
@@ -94,6 +98,7 @@ class Config:
 
     @cached_property
     def store(self) -> Path:
+        """The store's folder."""
         if named := self.settings.store or self._text("XPUSDK_STORE"):
             return expanded(named).absolute()
         import platformdirs
@@ -102,10 +107,12 @@ class Config:
 
     @property
     def timestamp(self) -> int:
+        """The time of a wheel's members, in seconds since 1970."""
         return int(self._number("SOURCE_DATE_EPOCH", 0))
 
     @property
     def colour(self) -> bool:
+        """Whether a terminal may get colours."""
         return not self._text("NO_COLOR")
 
     @property
@@ -138,16 +145,19 @@ class Config:
 
 
 def switches(on: Sequence[str], off: Sequence[str]) -> dict[str, bool]:
+    """Return True or False for each named feature. It fails if one is named both ways."""
     if both := sorted(set(on) & set(off)):
         raise UsageError(f"the feature {both[0]} is turned both on and off")
     return dict.fromkeys(on, True) | dict.fromkeys(off, False)
 
 
 def listed(*texts: str) -> list[str]:
+    """Return the items of texts in which commas separate them."""
     return [item for text in texts for part in text.split(",") if (item := part.strip())]
 
 
 def expanded(path: AnyPath) -> Path:
+    """Return the path with `~` replaced by the home folder."""
     try:
         return Path(path).expanduser()
     except RuntimeError:

@@ -17,6 +17,7 @@ def raw(text: str) -> bytes:
 
 
 def from_raw(data: bytes) -> str:
+    """Return the text of bytes, from which `raw` gives the same bytes again."""
     return data.decode("utf-8", "surrogateescape")
 
 
@@ -34,11 +35,18 @@ def visible(text: str) -> str:
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
+    """Return a number with its noun, such as `2 files`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def byte_size(count: int) -> str:
+    """Return a size for people to read, such as `1.5 MB`."""
     for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= factor:
             return f"{count / factor:.1f} {unit}"
     return f"{count} B"
+
+
+def dotted(version: Sequence[int]) -> str:
+    """Return `2.28` for (2, 28)."""
+    return ".".join(map(str, version))

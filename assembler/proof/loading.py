@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from posixpath import basename, dirname
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from xpusdk.assembler.inventory import Inventory, loader_of
-from xpusdk.assembler.proof.policy import is_system
-from xpusdk.assembler.vendoring import Catalog
+from xpusdk.assembler.inventory import File, Inventory, loader_of, provided_files
 from xpusdk.elf.binary import Binary
-from xpusdk.elf.loader import Need
+from xpusdk.elf.image import DamagedElfError
+from xpusdk.elf.loader import Need, is_relative_to_origin, with_origin
+from xpusdk.elf.soundness import require_sound, static_tls_size
 from xpusdk.elf.symbols import Import
-from xpusdk.errors import XpusdkError
+from xpusdk.errors import Kind, XpusdkError
 from xpusdk.events import Note
 from xpusdk.sdk.libraries import library_stem, without_hash
+from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import abridged, raw
 
 Finding = XpusdkError | Note
 _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
+# glibc's surplus, with its defaults. Every library of a process draws on it.
+_SPARE_STATIC_TLS = 1664
+_LITTLE_STATIC_TLS = 1024
 _MODULE_NAME = re.compile(r"\.(cpython-[^./]+|pypy[^./]+|abi3t?)\.so$")
 
 
@@ -36,25 +41,31 @@ class Missing(NamedTuple):
 class Graph:
     """A wheel's binaries as the loader sees them."""
 
-    def __init__(self, files: Inventory, catalog: Catalog, gone: Collection[str] = ()) -> None:
+    def __init__(self, files: Inventory, sdk: ResolvedSdk, gone: Collection[str] = ()) -> None:
         """`gone` holds the files of an earlier SDK that were taken out."""
-        self.files = files
-        self.catalog = catalog
-        self.sdk = catalog.sdk
-        self.arch = catalog.sdk.plan.arch
-        self.loader = loader_of(files)
-        binaries = self.loader.binaries
-        self.native = {p: each for p, each in binaries.items() if _system_of(p, each) == self.arch}
+        provided = provided_files(sdk)
+        self.files = {**provided, **files}
+        self.sdk = sdk
+        self.resolver = sdk.resolver
+        self.arch = sdk.plan.arch
+        self.loader = loader_of(self.files)
+        self.provided = provided.keys() - files.keys()
+        binaries = {p: each for p, each in self.loader.binaries.items() if p not in self.provided}
+        self.native = {p: each for p, each in binaries.items() if system_of(p, each) == self.arch}
         self.loads = {path: self.loader.load(path) for path in self.native}
-        self.vendored = {path for path in binaries if files[path].role != "own"}
+        own = {path for path in binaries if files[path].role == "own"}
+        # The SDK's binaries, in this wheel or in a provider.
+        self.from_sdk = self.loader.binaries.keys() - own
         # The wheel's own binaries that load the SDK.
         self.users = [
             path
             for path, load in self.loads.items()
-            if path not in self.vendored and not self.vendored.isdisjoint(load.scope)
+            if path in own and not self.from_sdk.isdisjoint(load.scope)
         ]
-        own = (path for path in binaries if path not in self.vendored)
-        self._sdk_stems = {*map(_stem, (*self.sdk.libraries, *gone))} - {*map(_stem, own)}
+        self._sdk_stems = {*map(_stem, (*sdk.libraries, *gone))} - {*map(_stem, own)}
+        self._by_name = {
+            basename(path): path for path in reversed([*self.native, *sorted(self.provided)])
+        }
 
     @cached_property
     def roots(self) -> list[str]:
@@ -66,6 +77,7 @@ class Graph:
         return roots + [path for path in self.native if path not in reached]
 
     def is_module(self, path: str) -> bool:
+        """Return whether Python can import the file."""
         name = raw(basename(path).partition(".")[0])
         entries = (Import(prefix + name) for prefix in (b"PyInit_", b"PyModExport_"))
         return any(map(self.loader.binaries[path].symbols.offer, entries))
@@ -77,16 +89,28 @@ class Graph:
         return role == "extra" or (role == "own" and is_started)
 
     def is_the_hosts(self, name: str) -> bool:
-        return is_system(name, self.arch) or self.sdk.is_host_library(basename(name))
+        """Return whether the host can be counted on to have the library."""
+        return self.resolver.may_come_from_host(name)
 
     def is_the_sdks(self, name: str) -> bool:
-        is_named = _stem(name) in self._sdk_stems or self.catalog.is_unselected(name)
+        """Return whether the name is of a library that this SDK, or another selection, has."""
+        is_named = _stem(name) in self._sdk_stems or self.resolver.is_unselected(name)
         return is_named and not self.is_the_hosts(name)
 
     def is_fatal(self, need: Need) -> bool:
-        """Any other library from outside only costs the manylinux tag."""
-        is_demanding = need.path in self.vendored or self.is_the_sdks(need.name)
-        return is_demanding and not self.is_the_hosts(need.name)
+        """Return whether an unfound library stops the wheel. Any other only costs the tag."""
+        if need.path in self.provided and self._reaches_other_packages(need.path):
+            return bool(self.held(need.name))
+        # Without $ORIGIN, the loader takes such a name as a path from the current folder.
+        is_misnamed = "/" in need.name and (not need.name.startswith("/") or self.held(need.name))
+        is_demanding = need.path in self.from_sdk or self.is_the_sdks(need.name) or is_misnamed
+        return bool(is_demanding) and not self.is_the_hosts(need.name)
+
+    def _reaches_other_packages(self, path: str) -> bool:
+        """A provider may get a library from a wheel that it requires itself."""
+        entries = filter(is_relative_to_origin, self.loader.binaries[path].search_path)
+        places = (posixpath.normpath(with_origin(path, entry) or "") for entry in entries)
+        return any(place not in self.loader.search_folders(path) for place in places)
 
     @cached_property
     def outside(self) -> list[Need]:
@@ -95,41 +119,103 @@ class Graph:
         return [need for need in dict.fromkeys(needs) if not self.is_the_hosts(need.name)]
 
     def held(self, name: str) -> str | None:
-        return next((path for path in self.native if basename(path) == basename(name)), None)
+        """Return a file of this name, whether or not a search path leads to it."""
+        return self._by_name.get(basename(name))
 
 
 def unusable_files(graph: Graph) -> Iterator[Finding]:
-    """Files that no loader of this system takes. Where one can be data, it is only noted."""
+    """Yield the files that no loader of this system takes. One that can be data is only noted."""
     for path, file in graph.files.items():
-        if file.damage:
-            is_code = _LIBRARY_NAME.search(path) or getattr(file.source, "executable", False)
-            text = f"{path} is a damaged ELF file"
-            if is_code or file.role != "own":
-                yield XpusdkError(text, found=file.damage.found)
-            else:
-                yield Note(f"{text} ({file.damage.found}), and is treated as data")
-        elif file.binary is None:
-            if _MODULE_NAME.search(path) and "/.debug/" not in path:
-                yield XpusdkError(f"{path} is named as an extension module, and is not a library")
-        elif path not in graph.native:
-            text = f"{path} is for {_system_of(path, file.binary)}, and the wheel for {graph.arch}"
-            yield XpusdkError(text) if _must_be_native(graph, path, file.binary) else Note(text)
-        elif file.binary.wants_executable_stack and (path in graph.vendored or path in graph.users):
-            text = f"{path} wants an executable stack, so glibc 2.41 and later will not dlopen it"
-            yield from [] if file.binary.is_program else [Note(text, "warning")]
-        if file.binary and graph.sdk.is_host_library(basename(path)):
-            yield XpusdkError(
-                f"the wheel holds {path}, which the lockfile leaves to the host",
-                hint="leave it out of the build, or out of `host-libraries`",
+        if path in graph.provided:
+            continue
+        if damage := file.damage or _unsoundness(graph, path):
+            yield _damaged(path, file, damage)
+        elif file.binary:
+            yield from _misfits(graph, path, file.binary)
+        elif _MODULE_NAME.search(path) and "/.debug/" not in path:
+            yield _unusable(path, f"{path} is named as an extension module, and is not a library")
+
+
+def _unusable(
+    path: str, what: str, found: str | None = None, hint: str | None = None
+) -> XpusdkError:
+    return XpusdkError(what, kind=Kind.UNUSABLE_FILE, subject=(path,), found=found, hint=hint)
+
+
+def _unsoundness(graph: Graph, path: str) -> XpusdkError | None:
+    try:
+        if path in graph.native and (binary := graph.files[path].binary):
+            require_sound(binary)
+    except DamagedElfError as error:
+        return error
+    return None
+
+
+def _damaged(path: str, file: File, damage: XpusdkError) -> Finding:
+    text = f"{path} is a damaged ELF file"
+    if (
+        _LIBRARY_NAME.search(path)
+        or getattr(file.source, "executable", False)
+        or file.role != "own"
+    ):
+        return _unusable(path, text, found=damage.found)
+    return Note(f"{text} ({damage.found}), and is treated as data")
+
+
+def _misfits(graph: Graph, path: str, binary: Binary) -> Iterator[Finding]:
+    if graph.sdk.is_host_library(basename(path)):
+        yield _unusable(
+            path,
+            f"the wheel holds {path}, which the lockfile leaves to the host",
+            hint="leave it out of the build, or out of `host-libraries`",
+        )
+    if path not in graph.native:
+        text = f"{path} is for {system_of(path, binary)}, and the wheel for {graph.arch}"
+        yield _unusable(path, text) if _must_be_native(graph, path, binary) else Note(text)
+        return
+    if binary.wants_executable_stack and not binary.is_program:
+        text = f"{path} wants an executable stack, so glibc 2.41 and later will not dlopen it"
+        yield Note(text, "warning")
+    if _has_unmarked_packed_relocations(binary):
+        yield _unusable(
+            path,
+            f"{path} has packed relocations (DT_RELR) in a form that no glibc accepts",
+            hint="link it with `-z pack-relative-relocs` in place of `--pack-dyn-relocs`",
+        )
+
+
+def _has_unmarked_packed_relocations(binary: Binary) -> bool:
+    """Old glibc ignores them. From 2.36 on, it refuses them without their symbol version."""
+    versions = {need.version for need in binary.needed_versions}
+    uses_libc = versions and any(name.startswith("libc.so.") for name in binary.needed)
+    return bool(binary.has_packed_relocations and uses_libc and "GLIBC_ABI_DT_RELR" not in versions)
+
+
+def static_tls(graph: Graph) -> Iterator[Finding]:
+    """Yield the libraries that take more static TLS than glibc keeps for what is dlopen'ed."""
+    size_of = cache(lambda path: static_tls_size(graph.loader.binaries[path]))
+    reported = set()
+    for root in sorted(graph.roots, key=graph.binds_at_once, reverse=True):
+        scope = () if graph.native[root].is_program else graph.loads[root].scope
+        total = sum(map(size_of, scope))
+        if total > _LITTLE_STATIC_TLS and (largest := max(scope, key=size_of)) not in reported:
+            reported.add(largest)
+            text = (
+                f"loading {root} takes {total:,} bytes of static TLS, most of it for {largest}. "
+                f"glibc keeps about {_SPARE_STATIC_TLS:,} for all that a process dlopens"
             )
+            is_fatal = total > _SPARE_STATIC_TLS and graph.binds_at_once(root)
+            hint = "compile that file without -ftls-model=initial-exec"
+            yield _unusable(largest, text, hint=hint) if is_fatal else Note(text, "warning")
 
 
 def unfound_libraries(graph: Graph) -> Iterator[Finding]:
+    """Yield each needed library that the loader would not find."""
     needers: dict[str, list[str]] = {}
     for need in graph.outside:
         if graph.is_fatal(need):
             yield _unfound(graph, need)
-        else:
+        elif need.path not in graph.provided:
             needers.setdefault(need.name, []).append(need.path)
     for name, paths in needers.items():
         who = abridged(paths, 1)
@@ -142,27 +228,27 @@ def unfound_libraries(graph: Graph) -> Iterator[Finding]:
             yield Note(f"{name} is not in the wheel, and is needed by {who}")
     blocked = {need: hit for root in graph.roots for need, hit in graph.loads[root].blocked.items()}
     for need, hit in blocked.items():
-        yield XpusdkError(f"{need.path} needs {need.name}, and finds {hit}, which is no library")
+        yield _lacks(need, f"{need.path} needs {need.name}, and finds {hit}, which is no library")
 
 
 def _stem(name: str) -> str:
     return library_stem(without_hash(basename(name)))
 
 
-def _system_of(path: str, binary: Binary) -> str:
-    signs = (binary.interpreter or "", *binary.needed, basename(path))
-    is_musl = any(re.search(r"(ld-|libc\.)musl-|-linux-musl\w*\.so$", sign) for sign in signs)
-    return "musl" if is_musl or "libc.so" in binary.needed else binary.target.arch
+def system_of(path: str, binary: Binary) -> str:
+    """Return a binary's architecture, or `musl` if it is not for glibc."""
+    is_musl = binary.is_musl or re.search(r"(ld-|libc\.)musl-|-linux-musl\w*\.so$", basename(path))
+    return "musl" if is_musl else binary.target.arch
 
 
 def _must_be_native(graph: Graph, path: str, binary: Binary) -> bool:
     """Packages do carry firmware, and helpers for several machines."""
-    if path in graph.vendored:
+    if path in graph.from_sdk:
         return True
     module = dirname(path), basename(path).partition(".")[0]
     if any((dirname(each), basename(each).partition(".")[0]) == module for each in graph.native):
         return False
-    is_all_there_is = path.endswith(".so") and graph.native.keys() <= graph.vendored
+    is_all_there_is = path.endswith(".so") and graph.native.keys() <= graph.from_sdk
     is_needed = basename(path) in {need.name for need in graph.outside}
     uses_sdk = any(map(graph.is_the_sdks, binary.needed))
     return binary.target.is_cpu and (
@@ -170,32 +256,49 @@ def _must_be_native(graph: Graph, path: str, binary: Binary) -> bool:
     )
 
 
+def _lacks(need: Need, what: str, **facts: Any) -> XpusdkError:
+    return XpusdkError(what, kind=Kind.MISSING_LIBRARY, subject=need, **facts)
+
+
 def _unfound(graph: Graph, need: Need) -> XpusdkError:
-    path, name, sdk = need.path, need.name, graph.sdk
+    path, name = need
     if held := graph.held(name):
-        return XpusdkError(
+        return _lacks(
+            need,
             f"{path} needs {name}, and its search path does not lead to {held}",
-            found=":".join(graph.native[path].search_path) or "no search path",
-            hint="`xpusdk wheel` gives it one",
+            found=":".join(graph.loader.binaries[path].search_path) or "no search path",
+            hint="link both libraries" if path in graph.provided else "`xpusdk wheel` mends that",
         )
-    what = f"{path} needs {name}, which is not in the wheel"
-    if library := graph.catalog.named(name):
-        expected = f"from {sdk.archive_of(library).label}"
-        return XpusdkError(what, expected=expected, hint="`xpusdk wheel` vendors it")
+    return _lacks(need, f"{path} needs {name}, which is not in the wheel", **_way_out(graph, name))
+
+
+def _way_out(graph: Graph, name: str) -> dict[str, str]:
+    sdk, answer = graph.sdk, graph.resolver.resolve(None, name)
+    if answer.library:
+        hint = "`xpusdk wheel` vendors it"
+        if answer.server == "missing":
+            hint = "its provider does not hold it: pin a build of the provider that does"
+        return {"expected": f"from {sdk.archive_of(answer.library).label}", "hint": hint}
     if library := sdk.libraries.get(_stem(name)):
-        return XpusdkError(
-            what,
-            expected=f"from {sdk.archive_of(library).label}",
-            found=f"the SDK's SONAME is {library.binary.soname}",
-            hint="build it again with this SDK",
-        )
+        return {
+            "expected": f"from {sdk.archive_of(library).label}",
+            "found": f"the SDK's SONAME is {library.binary.soname}",
+            "hint": "build it again with this SDK",
+        }
     if graph.is_the_sdks(name):
-        return XpusdkError(what, hint="select the features that bring it, or build without it")
+        return {"hint": "select the features that bring it, or build without it"}
+    if "/" in name:
+        return {"hint": "give that library a SONAME, or link it with -l and not by its path"}
+    return where_to_get(sdk, name)
+
+
+def where_to_get(sdk: ResolvedSdk, name: str) -> dict[str, str]:
+    """Return the `found` and `hint` of an error about a library that the SDK tree lacks."""
     for component, contents in sdk.contents.items():
         if inner := next((each for each in contents.entries if basename(each) == name), None):
             found = f"{component} has {inner}, which no step copies to a library folder"
-            return XpusdkError(what, found=found, hint="add it to a step's `copy`")
+            return {"found": found, "hint": "add it to a step's `copy`"}
     line = f"host-libraries = [{json.dumps(basename(name))}]"
-    return XpusdkError(
-        what, hint=f"`xpusdk add` its package; or if the host provides it, add to [[uses]]: {line}"
-    )
+    return {
+        "hint": f"`xpusdk add` its package; or if the host provides it, add to [[uses]]: {line}"
+    }

@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 import re
 from bisect import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from os.path import commonprefix
 from posixpath import basename
 
 from xpusdk.assembler.proof.loading import Finding, Graph, Missing
-from xpusdk.assembler.proof.policy import glibc_symbols, is_loader
 from xpusdk.assembler.proof.tag import Floor
 from xpusdk.elf.symbols import Import, demangled
-from xpusdk.errors import XpusdkError
+from xpusdk.errors import Kind, XpusdkError
 from xpusdk.events import Note
 from xpusdk.sdk.libraries import Library, library_stem
+from xpusdk.sdk.manylinux import GLIBC_PARTS, glibc_symbols, is_loader
 from xpusdk.sdk.tree import matches
 from xpusdk.text import abridged, from_raw, raw
 
@@ -31,13 +31,9 @@ _SUPPLIES = {
     "libatomic.so": re.compile(rb"_*atomic_"),
     "libz.so": re.compile(rb"adler32|crc32|(un)?compress|deflate|inflate|gz|z(lib|Error)|get_crc"),
 }
-_PARTS_OF_GLIBC = {
-    f"lib{name}.so"
-    for name in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "anl", "resolv")
-}
 _NAMESPACE = re.compile(rb"_ZNK?(\d+)")
 # A shorter likeness says nothing about where a symbol belongs.
-_TELLING_PREFIX = 4
+_SHORTEST_LIKENESS = 4
 _SHOWN_IN_A_WARNING = 3
 
 
@@ -49,21 +45,24 @@ class SymbolProof:
         self._sdk = graph.sdk
         self._binaries = graph.loader.binaries
         self._bound: dict[str, dict[str | None, list[Import]]] = {}
-        self._problems: dict[object, XpusdkError] = {}
+        self._problems: dict[tuple[str, Hashable], XpusdkError] = {}
         self._warnings: dict[tuple[str, str], dict[Import, None]] = {}
         self.missing: dict[Missing, None] = {}
         self.floors: list[Floor] = []
         for root in graph.roots:
-            for path in graph.loads[root].scope:
+            for path in (each for each in graph.loads[root].scope if each not in graph.provided):
                 self._bind_versions(root, path)
                 for symbol in self._unresolved(root, path):
                     self._judge(root, path, symbol)
-                    if path not in graph.vendored or (path, symbol) in self._problems:
+                    if path not in graph.from_sdk or (path, symbol) in self._problems:
                         self.missing[Missing(path, symbol=symbol)] = None
         self._bind_dlsym_names()
 
     def findings(self) -> Iterator[Finding]:
-        yield from self._problems.values()
+        """Yield the problems, and then the warnings."""
+        for subject, problem in self._problems.items():
+            problem.kind, problem.subject = Kind.MISSING_SYMBOL, subject
+            yield problem
         for (path, explanation), symbols in self._warnings.items():
             if left := [symbol for symbol in symbols if (path, symbol) not in self._problems]:
                 shown = abridged(left, _SHOWN_IN_A_WARNING, lambda each: demangled(each.name))
@@ -95,7 +94,7 @@ class SymbolProof:
                     f"{path} needs the version {need.version} of {need.library}",
                     found=", ".join(target.defined_versions) or "no versions",
                     hint="pin components that were released together"
-                    if path in self._graph.vendored
+                    if path in self._graph.from_sdk
                     else "build it again with this SDK",
                 )
 
@@ -113,6 +112,7 @@ class SymbolProof:
                 yield from (each for each in ours if not self._definer(each, load.scope))
 
     def _bind(self, root: str, path: str) -> dict[str | None, list[Import]]:
+        """A file's strong imports, by the file that defines them under this root, if any."""
         load = self._graph.loads[root]
         scope = [other for other in load.scope if other != path]
         by_definer: dict[str | None, list[Import]] = {}
@@ -120,55 +120,73 @@ class SymbolProof:
             named = load.found.get(symbol.library or "")
             if symbol.weak or (symbol.library and not named) or _PYTHON_API.fullmatch(symbol.name):
                 continue
-            release = None if symbol.version else glibc_symbols().get(symbol.name)
-            definer = self._definer(symbol, scope)
-            if definer is None and release:
-                self.floors.append(Floor(release, f"{path} uses {demangled(symbol.name)} of glibc"))
+            if definer := self._definer(symbol, scope):
+                self._note_detour(path, symbol, named, definer, scope)
+            elif self._is_the_hosts(path, symbol):
                 continue
-            is_passed = (
-                definer and named in scope and scope.index(str(named)) < scope.index(definer)
-            )
-            if is_passed:
-                reason = (
-                    f"{path} needs {_spelled(symbol)} of {symbol.library}, and {definer} has it"
-                )
-                self.floors.append(Floor((2, 30), f"{reason}, which glibc before 2.30 refuses"))
-            if definer or not matches(from_raw(symbol.name), self._sdk.plan.usage.host_symbols):
-                by_definer.setdefault(definer, []).append(symbol)
+            by_definer.setdefault(definer, []).append(symbol)
         return by_definer
 
+    def _is_the_hosts(self, path: str, symbol: Import) -> bool:
+        if release := None if symbol.version else glibc_symbols().get(symbol.name):
+            self.floors.append(Floor(release, f"{path} uses {demangled(symbol.name)} of glibc"))
+        return bool(release) or matches(from_raw(symbol.name), self._sdk.plan.usage.host_symbols)
+
+    def _note_detour(
+        self, path: str, symbol: Import, named: str | None, definer: str, scope: list[str]
+    ) -> None:
+        """Old glibc stops at the library that a version is asked of, if that lacks the symbol."""
+        if named in scope and scope.index(str(named)) < scope.index(definer):
+            reason = f"{path} needs {_spelled(symbol)} of {symbol.library}, and {definer} has it"
+            self.floors.append(Floor((2, 30), f"{reason}, which glibc before 2.30 refuses"))
+
     def _judge(self, root: str, path: str, symbol: Import) -> None:
+        """Decide what it means that nothing which `root` loads defines a symbol."""
         graph = self._graph
-        outside = graph.loads[root].outside
-        if (path, symbol) in self._problems or any(
-            graph.is_the_sdks(each.name) for each in outside
-        ):
+        lacks_sdk = any(graph.is_the_sdks(each.name) for each in graph.loads[root].outside)
+        if (path, symbol) in self._problems or lacks_sdk:
             # The absent library is the cause, and is reported.
             return
-        is_strict, is_program = graph.binds_at_once(root), graph.native[root].is_program
-        is_own_root, matters = (
-            root not in graph.vendored,
-            root in graph.vendored or root in graph.users,
-        )
-
-        def warn(explanation: str) -> None:
-            self._warnings.setdefault((path, explanation), {})[symbol] = None
-
-        if definer := self._definer(symbol, sorted(graph.vendored)):
-            if is_strict and (is_own_root or is_program):
-                self._problems[path, symbol] = _not_linked(root, path, symbol, definer)
-            elif is_own_root:
-                warn("from an SDK library that it does not link")
-        elif not is_program and self._definer(symbol, (p for p in graph.native if p != path)):
-            if matters:
-                warn("from a file of the wheel that it does not link")
-        elif supplier := self._supplier(root, symbol):
-            if matters and not (path in graph.vendored and self._sdk.is_host_library(supplier)):
-                warn("which only a system library could supply")
-        elif is_strict:
+        if definer := self._definer(symbol, self._sdk_files):
+            self._judge_unlinked(root, path, symbol, definer)
+        elif self._is_in_pinned_host_library(root, symbol):
+            return
+        elif excuse := self._excuse(root, path, symbol):
+            if root in graph.from_sdk or root in graph.users:
+                self._warn(path, symbol, excuse)
+        elif excuse is None:
             self._problems[path, symbol] = self._undefined(path, symbol)
-        elif matters:
-            warn("which nothing that is loaded with it defines")
+
+    def _judge_unlinked(self, root: str, path: str, symbol: Import, definer: str) -> None:
+        is_own_root = root not in self._graph.from_sdk
+        if self._graph.binds_at_once(root) and (is_own_root or self._graph.native[root].is_program):
+            self._problems[path, symbol] = _not_linked(root, path, symbol, definer)
+        elif is_own_root:
+            self._warn(path, symbol, "from an SDK library that it does not link")
+
+    def _excuse(self, root: str, path: str, symbol: Import) -> str | None:
+        """Why the file may load all the same. It is empty if that is expected, and None if not."""
+        graph = self._graph
+        others = (other for other in graph.native if other != path)
+        if not graph.native[root].is_program and self._definer(symbol, others):
+            return "from a file of the wheel that it does not link"
+        if supplier := self._supplier(root, symbol):
+            is_expected = path in graph.from_sdk and self._sdk.is_host_library(supplier)
+            return "" if is_expected else "which only a system library could supply"
+        return None if graph.binds_at_once(root) else "which nothing that is loaded with it defines"
+
+    def _is_in_pinned_host_library(self, root: str, symbol: Import) -> bool:
+        """The SDK's copy of a library under `host-libraries` shows what the host's will have."""
+        names = filter(self._sdk.is_host_library, (n.name for n in self._graph.loads[root].outside))
+        copies = (self._graph.resolver.resolve(None, name).library for name in names)
+        return any(each.binary.symbols.offer(symbol) for each in copies if each)
+
+    def _warn(self, path: str, symbol: Import, explanation: str) -> None:
+        self._warnings.setdefault((path, explanation), {})[symbol] = None
+
+    @cached_property
+    def _sdk_files(self) -> list[str]:
+        return sorted(self._graph.from_sdk)
 
     def _definer(self, symbol: Import, paths: Iterable[str]) -> str | None:
         return next((path for path in paths if self._binaries[path].symbols.offer(symbol)), None)
@@ -179,7 +197,7 @@ class SymbolProof:
             return None
         for need in self._graph.loads[root].outside:
             stem = library_stem(basename(need.name))
-            if stem in _PARTS_OF_GLIBC or is_loader(stem) or self._graph.is_fatal(need):
+            if stem in GLIBC_PARTS or is_loader(stem) or self._graph.is_fatal(need):
                 continue
             known = _SUPPLIES.get(stem)
             if known.match(symbol.name) if known else not self._is_the_sdks(symbol):
@@ -206,9 +224,9 @@ class SymbolProof:
                 hint=f"add {json.dumps(self._link_name(library))} to `link`, and link it",
             )
         length, home = self._nearest(symbol)
-        is_telling = length >= _TELLING_PREFIX + 3 * symbol.name.startswith(b"_Z")
-        expected = f"in {self._described(home)}" if home and is_telling else None
-        is_own, is_the_sdks = path not in self._graph.vendored, self._is_the_sdks(symbol)
+        is_similar = length >= _SHORTEST_LIKENESS + 3 * symbol.name.startswith(b"_Z")
+        expected = f"in {self._described(home)}" if home and is_similar else None
+        is_own, is_the_sdks = path not in self._graph.from_sdk, self._is_the_sdks(symbol)
         hints = ["build it again with this SDK"] if is_own and (is_the_sdks or expected) else []
         if not (is_own and is_the_sdks):
             line = f"host-symbols = [{_quoted(symbol)}]"

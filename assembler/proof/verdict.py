@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Iterator
+from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler.inventory import Inventory
-from xpusdk.assembler.proof.loading import Graph, Missing, unfound_libraries, unusable_files
+from xpusdk.assembler.proof.loading import (
+    Graph,
+    Missing,
+    static_tls,
+    unfound_libraries,
+    unusable_files,
+)
 from xpusdk.assembler.proof.symbols import SymbolProof
 from xpusdk.assembler.proof.tag import Earned, earned_tag
-from xpusdk.assembler.vendoring import Catalog
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note
+from xpusdk.sdk.libraries import library_stem
+from xpusdk.sdk.manylinux import other_users
+from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import abridged
 
 _NAMED_IN_A_WARNING = 5
@@ -31,18 +41,23 @@ class Verdict(NamedTuple):
 
 def prove(
     files: Inventory,
-    catalog: Catalog,
+    sdk: ResolvedSdk,
     *,
     gone: Collection[str] = (),
     isa_level: int = 1,
     is_whole: bool = True,
 ) -> Verdict:
-    """The shared wheel of a split is not whole: only with the other can it be shown to load."""
-    graph = Graph(files, catalog, gone)
+    """Return the verdict. A split's shared wheel is not whole, so only its files are judged."""
+    graph = Graph(files, sdk, gone)
     symbols = SymbolProof(graph)
-    findings = list(unusable_files(graph))
+    findings = [*unusable_files(graph), *_capturing_names(graph)]
     if is_whole:
-        findings += [*unfound_libraries(graph), *symbols.findings(), *_left_out(graph)]
+        findings += [
+            *unfound_libraries(graph),
+            *symbols.findings(),
+            *_left_out(graph),
+            *static_tls(graph),
+        ]
     return Verdict(
         problems=[finding for finding in findings if isinstance(finding, XpusdkError)],
         notes=[finding for finding in findings if isinstance(finding, Note)],
@@ -57,18 +72,32 @@ def prove(
 
 def _left_out(graph: Graph) -> Iterator[Note]:
     """The loader knows nothing of these, so without them the first call fails."""
-    catalog = graph.catalog
     shipped = {
         file.origin.value: path
         for path, file in graph.files.items()
         if file.origin and file.role == "library"
     }
     for library in graph.sdk.libraries.distinct.values():
-        if path := shipped.get(library.entry.value):
-            named = (catalog.named(name) for name in sorted(catalog.names_inside(library)))
-            if absent := [each.name for each in named if each and each.entry.value not in shipped]:
-                yield Note(
-                    f"{path} probably dlopens {abridged(absent, _NAMED_IN_A_WARNING)}, left out of "
-                    "the wheel: add what it uses to `vendor`, and remove the rest in a step",
-                    "warning",
-                )
+        if not (path := shipped.get(library.fingerprint)):
+            continue
+        opened = {each.name: each for each in graph.sdk.catalog.opened_by(library.binary).values()}
+        absent = (name for name, each in opened.items() if each.fingerprint not in shipped)
+        if names := [n for n in absent if graph.resolver.resolve(None, n).server == "vendored"]:
+            yield Note(
+                f"{path} probably dlopens {abridged(names, _NAMED_IN_A_WARNING)}, left out of "
+                "the wheel: add what it uses to `vendor`, and remove the rest in a step",
+                "warning",
+            )
+
+
+def _capturing_names(graph: Graph) -> Iterator[Note]:
+    """The loader has one library of a name in a process, whichever package brought it."""
+    for path, binary in graph.native.items():
+        name = binary.soname or basename(path)
+        if graph.files[path].role == "library" and (users := other_users(name, graph.arch)):
+            yield Note(
+                f"{path} has the public name {name}, which {users} load too. The copy that is "
+                "loaded first then serves both. To keep them apart, add to [[uses]]: "
+                f"private = [{json.dumps(library_stem(name) + '*')}]",
+                "warning",
+            )

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from xpusdk.assembler.wheelfile.member import DEFLATED, STORED, Span
-from xpusdk.assembler.wheelfile.wheel import install_path
 from xpusdk.errors import XpusdkError, raise_together
+from xpusdk.sdk.install_paths import install_path
 
 MAX_INFLATED_BYTES = 64 << 30
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
@@ -30,6 +30,7 @@ class Directory(NamedTuple):
 
 
 def read_directory(file: IO[bytes], path: Path) -> Directory:
+    """Return the ZIP's files. It fails if their headers disagree or overlap."""
     try:
         with zipfile.ZipFile(file) as archive:
             entries, start, comment = archive.infolist(), archive.start_dir, archive.comment

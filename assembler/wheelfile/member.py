@@ -38,6 +38,7 @@ class Span(NamedTuple):
 
     @contextmanager
     def opened(self) -> Iterator[int]:
+        """Yield a descriptor of the whole file."""
         if isinstance(self.file, int):
             yield self.file
         else:
@@ -45,6 +46,7 @@ class Span(NamedTuple):
                 yield file.fileno()
 
     def chunks(self) -> Iterator[bytes]:
+        """Yield the span's bytes, in pieces."""
         with self.opened() as descriptor:
             position, end = self.offset, self.offset + self.size
             while chunk := os.pread(descriptor, min(end - position, CHUNK), position):
@@ -64,10 +66,12 @@ class Member(NamedTuple):
 
     @property
     def packed_size(self) -> int:
+        """Its size inside the ZIP."""
         return len(self.packed) if isinstance(self.packed, bytes) else self.packed.size
 
 
 def threads() -> int:
+    """Return how many threads are worth starting."""
     return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
 
 
@@ -92,6 +96,7 @@ def inflated(span: Span, method: int) -> Iterator[bytes]:
 
 
 def deflate_bytes(data: bytes) -> Member:
+    """Return a member with this content."""
     return Member(
         packed=_deflated(data, b"", last=True),
         method=DEFLATED,
@@ -104,6 +109,7 @@ def deflate_bytes(data: bytes) -> Member:
 def deflate_file(
     source: str | Path, target: Path, cancelled: threading.Event | None = None
 ) -> Member:
+    """Compress a file into `target`, and return the member that refers to it."""
     digest, crc, window = hashlib.sha256(), 0, b""
     pending: deque[Future[bytes]] = deque()
     count = threads()

@@ -34,6 +34,7 @@ class Row(NamedTuple):
 
 
 def encoded(digest: bytes) -> str:
+    """Return a hash as RECORD spells it."""
     return base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
 
 
@@ -49,6 +50,7 @@ def parse_record(data: bytes) -> dict[str, Row]:
 
 
 def format_record(members: Iterable[tuple[str, Member]], own_name: str) -> bytes:
+    """Return the text of RECORD, whose own path is `own_name`."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for name, member in members:
@@ -85,7 +87,13 @@ def installer_objections(wheel: Wheel) -> Iterator[XpusdkError]:
 
 
 def declared_tags(wheel: Wheel) -> set[str]:
+    """Return the tags that the file WHEEL lists."""
     return {tag.strip() for tag in _headers(wheel, "WHEEL").get_all("Tag", [])}
+
+
+def generator_of(wheel: Wheel) -> str:
+    """Return the build backend and its version, as WHEEL states them."""
+    return _headers(wheel, "WHEEL").get("Generator", "").strip()
 
 
 def retagged(old: bytes | None, name: WheelName) -> bytes:
@@ -108,6 +116,12 @@ def with_requirements(metadata: bytes, dropped: Sequence[str], added: Sequence[s
     for each in added:
         head = head.rstrip(b"\r\n") + newline + f"Requires-Dist: {each}".encode() + newline
     return head + metadata[end.start() :]
+
+
+def requirements_in(metadata: bytes) -> list[str]:
+    """Return the Requires-Dist lines of METADATA."""
+    headers = HeaderParser().parsestr(metadata.decode("utf-8", "replace"))
+    return [line.strip() for line in headers.get_all("Requires-Dist", [])]
 
 
 def _headers(wheel: Wheel, name: str) -> Message:

@@ -19,12 +19,13 @@ from isal import isal_zlib
 from xpusdk.assembler.wheelfile import metadata
 from xpusdk.assembler.wheelfile.directory import read_directory
 from xpusdk.assembler.wheelfile.member import Member, inflated, threads
-from xpusdk.assembler.wheelfile.wheel import MAX_TEXT_BYTES, Wheel, install_path, parse_name
+from xpusdk.assembler.wheelfile.wheel import MAX_TEXT_BYTES, Wheel, parse_name
 from xpusdk.elf.binary import Binary, read_binary
 from xpusdk.elf.format import MAGIC
 from xpusdk.elf.image import DamagedElfError
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import CHUNK
+from xpusdk.sdk.install_paths import install_path
 
 # Smaller members would only fight over the interpreter lock.
 LARGE = CHUNK // 4
@@ -46,11 +47,13 @@ class WheelReader:
         self.dist_info = _dist_info(path, self.directory.headers)
 
     def require_unchanged(self) -> None:
+        """Fail if the file was written to since it was opened."""
         now, then = os.fstat(self.descriptor), self._status
         if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
             raise XpusdkError("the wheel was written to while it was being read", where=self.path)
 
     def inflate(self, header: zipfile.ZipInfo) -> Iterator[bytes]:
+        """Yield a member's bytes, in pieces."""
         return inflated(self.directory.spans[header.filename], header.compress_type)
 
     def info(self, name: str, limit: int = MAX_TEXT_BYTES) -> bytes | None:
@@ -133,11 +136,13 @@ class WheelReader:
 
 @contextmanager
 def open_wheel(path: Path) -> Iterator[WheelReader]:
+    """Yield a reader, and close its file afterwards."""
     with path.open("rb") as file:
         yield WheelReader(path, file)
 
 
 def read_whole(reader: WheelReader, scratch: Path) -> Wheel:
+    """Return the wheel. It fails on all that an installer would refuse."""
     wheel = reader.read(scratch)
     if wheel.faults:
         raise XpusdkError("the wheel is damaged", where=wheel.path, problems=wheel.faults)

@@ -14,9 +14,10 @@ from packaging.utils import parse_wheel_filename
 from xpusdk.assembler.wheelfile.member import Member, Span, inflated
 from xpusdk.elf.binary import Binary
 from xpusdk.errors import XpusdkError
+from xpusdk.sdk.install_paths import install_path
 
 MAX_TEXT_BYTES = 64 << 20
-_IN_SITE = re.compile(r"^[^/]+\.data/(platlib|purelib)/")
+
 _GLIBC_PLATFORM = re.compile(r"(?:linux|manylinux(?:1|2010|2014|_\d+_\d+))_(.+)")
 
 
@@ -37,10 +38,12 @@ class WheelName(NamedTuple):
 
     @property
     def platforms(self) -> list[str]:
+        """Each of its platform tags."""
         return self.platform.split(".")
 
     @property
     def tags(self) -> list[str]:
+        """Every combination of its Python, ABI and platform tags."""
         return [
             f"{python}-{abi}-{platform}"
             for python in self.python.split(".")
@@ -50,6 +53,7 @@ class WheelName(NamedTuple):
 
 
 def parse_name(path: Path) -> WheelName:
+    """Return the parts of a wheel's file name."""
     try:
         parse_wheel_filename(path.name)
     except ValueError:
@@ -66,15 +70,6 @@ def glibc_arch(platform: str) -> str | None:
     """The architecture of a platform tag for Linux with glibc; None for any other tag."""
     found = _GLIBC_PLATFORM.fullmatch(platform)
     return found[1] if found else None
-
-
-def install_path(member: str) -> str:
-    """Relative to site-packages. Members that install elsewhere keep their name."""
-    return _IN_SITE.sub("", member)
-
-
-def installs_outside_site(path: str) -> bool:
-    return path.partition("/")[0].endswith(".data")
 
 
 @dataclass(frozen=True)
@@ -110,6 +105,7 @@ class Wheel:
         return self._names.get(path) or self._prefixes.get(path.partition("/")[0], "") + path
 
     def read(self, path: str) -> bytes | None:
+        """Return the file at an install path, or None if there is none."""
         if (member := self.installed.get(path)) is None:
             return None
         if member.size > MAX_TEXT_BYTES:
@@ -119,3 +115,8 @@ class Wheel:
             return b"".join(inflated(member.packed, member.method))
         except ValueError as error:
             raise XpusdkError(f"{path} is damaged", found=str(error)) from None
+
+
+def empty_wheel(name: WheelName) -> Wheel:
+    """Return a wheel that has no files yet."""
+    return Wheel(Path(str(name)), name, dist_info=f"{name.project}-{name.version}.dist-info")

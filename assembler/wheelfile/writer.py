@@ -21,6 +21,7 @@ _FIRST_TIME, _LAST_TIME = 315532800, 4354819198
 
 
 def write_zip(path: Path, members: Iterable[tuple[str, Member]], timestamp: int) -> None:
+    """Write the members in this order, all with the same time."""
     clock = _dos_time(timestamp)
     directory = []
     offset = 0

@@ -18,6 +18,7 @@ from xpusdk.text import from_raw
 
 
 def local_contents(archive: Archive, path: Path, staged: Path, cancelled: threading.Event) -> Tree:
+    """Return the files of a folder, or of an archive that is unpacked into `staged`."""
     try:
         if not path.is_dir():
             return verified(unpack(whole_file(path, cancelled), staged, archive), None, str(path))

@@ -14,7 +14,7 @@ from typing import Any
 
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.archives.limits import MAX_HEADER_BYTES
-from xpusdk.fetcher.errors import BadArchiveError, CancelledError, OverLimitError
+from xpusdk.fetcher.errors import BadArchiveError, CancelledError, CutShortError, OverLimitError
 from xpusdk.files import CHUNK
 
 # Waits until the bytes before a position are there, and returns it, or the file's end if lower.
@@ -37,12 +37,15 @@ class ArchiveStream(io.RawIOBase):
         self.size = 0
 
     def readable(self) -> bool:
+        """Return True, as `io` asks of a file that can be read."""
         return True
 
     def head(self) -> bytes:
+        """Return the first bytes, without consuming them."""
         return os.pread(self._file.fileno(), self._arrival(512), 0)
 
     def readinto(self, buffer: Any) -> int:
+        """Wait for the next bytes, and return how many were put into the buffer."""
         with self._reading:
             view = memoryview(buffer)
             count = self._file.readinto(view[: self._arrival(self.size + len(view)) - self.size])
@@ -61,12 +64,14 @@ class ArchiveStream(io.RawIOBase):
             return self._digest.hexdigest()
 
     def close(self) -> None:
+        """Close the file, and stop hashing."""
         self._file.close()
         self._hasher.shutdown(wait=False)
         super().close()
 
 
 def whole_file(path: Path, cancelled: threading.Event) -> ArchiveStream:
+    """Return a stream over a file that is complete already."""
     size = path.stat().st_size
 
     def arrival(position: int) -> int:
@@ -113,15 +118,18 @@ class ReadAhead:
         return bool(block)
 
     def read(self, size: int) -> bytes:
+        """Return the next bytes of a header, or fewer at the end."""
         if size > MAX_HEADER_BYTES:
             raise OverLimitError(f"it has a header over the limit of {MAX_HEADER_BYTES:,} bytes")
         self.last_read = b"".join(self.pieces(size))
         return self.last_read
 
     def tell(self) -> int:
+        """Return how many bytes have been consumed."""
         return self._position
 
     def seek(self, position: int) -> int:
+        """Skip forward, and return the new position."""
         if position < self._position:
             raise BadArchiveError("it is damaged: a member overlaps the one before it")
         for _ in self.pieces(position - self._position):
@@ -142,5 +150,5 @@ def as_archive_fault(error: BaseException) -> BaseException:
     ):
         return error
     if isinstance(error, EOFError):
-        return BadArchiveError("it is cut short")
+        return CutShortError("it is cut short")
     return BadArchiveError(f"it is damaged: {error}")

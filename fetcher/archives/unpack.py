@@ -12,14 +12,18 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from xpusdk.errors import XpusdkError
+from xpusdk import formats
+from xpusdk.errors import Kind, XpusdkError
 from xpusdk.fetcher.archives import limits
-from xpusdk.fetcher.archives.formats import (
-    Member,
-    members_of,
-)
+from xpusdk.fetcher.archives.members import ArchiveMember, members_of
 from xpusdk.fetcher.archives.stream import ArchiveStream
-from xpusdk.fetcher.errors import BadArchiveError, MismatchError, OverLimitError, SourceError
+from xpusdk.fetcher.errors import (
+    BadArchiveError,
+    CutShortError,
+    MismatchError,
+    OverLimitError,
+    SourceError,
+)
 from xpusdk.lockfile.model import Pin
 from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.tree import Entry, Tree
@@ -38,10 +42,11 @@ class Unpacked(NamedTuple):
     # The unpacked files.
     staged: Path
     # The contents, or why there are none.
-    tree: Tree | str
+    tree: Tree | BadArchiveError
     is_html: bool
 
     def discard(self) -> None:
+        """Remove the unpacked files."""
         shutil.rmtree(self.staged, ignore_errors=True)
 
 
@@ -50,13 +55,14 @@ def unpack(stream: ArchiveStream, staged: Path, archive: Archive) -> Unpacked:
     with stream:
         try:
             with closing(members_of(stream, archive.format, archive.file_name)) as members:
-                tree: Tree | str = _collect(members, staged)
+                tree: Tree | BadArchiveError = _collect(members, staged)
         except BadArchiveError as error:
-            tree = error.what
+            tree = error
         sha256 = stream.finish()
         # A single file can be anything, so a page in its place has no other sign.
-        doubted = isinstance(tree, str) or (
-            archive.format == "file" and not archive.file_name.endswith((".html", ".htm", ".xml"))
+        doubted = not isinstance(tree, Tree) or (
+            archive.format == formats.FILE.name
+            and not archive.file_name.endswith((".html", ".htm", ".xml"))
         )
         return Unpacked(
             file=stream.path,
@@ -84,27 +90,27 @@ def with_slashes(tree: Tree) -> Tree:
 def verified(unpacked: Unpacked, pin: Pin | None, final_url: str) -> Tree:
     """The contents of an archive that matches its pin, or of any sound one if there is no pin."""
     if pin is not None and unpacked.sha256 != pin.sha256:
-        error = MismatchError(
+        raise MismatchError(
             "does not match its pin",
+            kind=Kind.REPLACED if isinstance(unpacked.tree, Tree) else None,
             expected=f"sha256 {pin.sha256}, {pin.size:,} bytes",
             found=f"sha256 {unpacked.sha256}, {unpacked.size:,} bytes, "
             + _difference(unpacked, pin, final_url),
         )
-        error.refreshable = isinstance(unpacked.tree, Tree)
-        raise error
+
     if unpacked.is_html:
         raise SourceError(f"it is {_html_page(final_url)}")
-    if isinstance(unpacked.tree, str):
-        raise SourceError(unpacked.tree)
+    if isinstance(unpacked.tree, BadArchiveError):
+        raise SourceError(unpacked.tree.what, kind=unpacked.tree.kind)
     return unpacked.tree
 
 
 def _difference(unpacked: Unpacked, pin: Pin, final_url: str) -> str:
     if unpacked.is_html:
         return _html_page(final_url)
-    if isinstance(unpacked.tree, str):
-        was_cut = unpacked.size < pin.size and "cut short" in unpacked.tree
-        return "cut short" if was_cut else f"and {unpacked.tree}"
+    if isinstance(unpacked.tree, BadArchiveError):
+        was_cut = unpacked.size < pin.size and unpacked.tree.kind is Kind.CUT_SHORT
+        return "cut short" if was_cut else f"and {unpacked.tree.what}"
     if unpacked.tree.content_hash() == pin.tree:
         return "repacked with the same contents"
     return "with different contents"
@@ -115,10 +121,11 @@ def _html_page(final_url: str) -> str:
 
 
 def is_apple_double(path: str) -> bool:
+    """Return whether it is a `._*` file, in which macOS keeps attributes."""
     return "/._" in f"/{path}"
 
 
-def _collect(members: Iterable[Member], folder: Path) -> Tree:
+def _collect(members: Iterable[ArchiveMember], folder: Path) -> Tree:
     tree = Tree()
     unpacked = name_bytes = 0
     for count, member in enumerate(members, 1):
@@ -150,7 +157,7 @@ def _inner_path(name: str) -> str:
     return "/".join(parts)
 
 
-def _entry(member: Member, tree: Tree, folder: Path) -> Entry:
+def _entry(member: ArchiveMember, tree: Tree, folder: Path) -> Entry:
     if member.kind == "hard link":
         entry = tree.entries.get(_inner_path(member.target))
         if entry is None or entry.kind == "folder":
@@ -167,7 +174,7 @@ def _entry(member: Member, tree: Tree, folder: Path) -> Entry:
             digest.update(piece)
             file.write(piece)
         if file.tell() != member.size:
-            raise BadArchiveError(f"it is cut short inside `{member.name}`")
+            raise CutShortError(f"it is cut short inside `{member.name}`")
     source = f"{folder}/{digest.hexdigest()}"
     os.replace(incoming, source)
     return Entry(member.kind, digest.hexdigest(), member.size, source)

@@ -86,6 +86,7 @@ class Http:
         raise SourceError(f"it redirects more than {_MAX_REDIRECTS} times")
 
     def close(self) -> None:
+        """Close all connections."""
         for client in self._clients.values():
             client.close()
 

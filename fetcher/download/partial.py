@@ -20,10 +20,12 @@ _SLOT = struct.Struct("<Q")
 
 
 def ledger_of(path: Path) -> Path:
+    """Return the file that records how much of a download is there."""
     return path.with_suffix(".ledger")
 
 
 def discard(path: Path) -> None:
+    """Remove a partial download and its ledger."""
     ledger_of(path).unlink(missing_ok=True)
     path.unlink(missing_ok=True)
 
@@ -71,6 +73,7 @@ class PartialFile:
 
     @property
     def complete(self) -> bool:
+        """Whether every byte is there."""
         return self.total is not None and self._contiguous >= self.total
 
     def gap(self, block: int) -> range:
@@ -80,11 +83,13 @@ class PartialFile:
         return range(start, end if self.total is None else min(end, self.total))
 
     def open_blocks(self) -> Iterator[int]:
+        """Yield the numbers of the blocks that still lack bytes."""
         first = self._contiguous // BLOCK
         last = first if self.total is None else self.total // BLOCK
         return (block for block in range(first, last + 1) if self.gap(block))
 
     def set_total(self, total: int) -> None:
+        """Record the file's size. It fails if that is not the size known so far."""
         with self._changed:
             self._require_room(total)
             if self.total not in (None, total) or self._contiguous > total:
@@ -138,6 +143,7 @@ class PartialFile:
         threading.Thread(target=run, daemon=True).start()
 
     def arrival(self, position: int) -> int:
+        """Wait until the bytes before `position` are there, and return it or the file's end."""
         with self._changed:
             self._awaited = position
             while not self._cancelled.is_set() and not self.closed.is_set():
@@ -153,6 +159,7 @@ class PartialFile:
         os.ftruncate(self._data, self._contiguous)
 
     def close(self) -> None:
+        """Close the files, and wake all who wait."""
         with self._changed:
             self.closed.set()
             self._changed.notify_all()

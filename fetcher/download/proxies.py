@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 
 def proxy_for(url: str, settings: Mapping[str, str]) -> str | None:
+    """Return the proxy's URL, or None for a direct connection."""
     parts = urlsplit(url)
     proxy = settings.get(parts.scheme) or settings.get("all")
     port = parts.port or (443 if parts.scheme == "https" else 80)

@@ -53,6 +53,7 @@ class Download:
         self.says_gzip = False
 
     def run(self, *, lead: bool = True) -> None:
+        """Download blocks until none is left to claim."""
         while (block := self._claim(wait=lead)) is not None:
             try:
                 while self._file.gap(block):
@@ -88,35 +89,42 @@ class Download:
     def _request(self, block: int, lead: bool) -> None:
         if not (gap := self._file.gap(block)):
             return
-        pinning = self._pinned_size is None
-        small = self._pinned_size is not None and self._pinned_size <= BLOCK
-        headers = {}
-        if self._ranges_work and (gap.start or not small):
-            headers["Range"] = f"bytes={gap.start}-{gap.stop - 1}"
-            # Baidu BOS documents If-Match, and not If-Range.
-            if self._identity and self._identity[0].startswith('"'):
-                headers["If-Match"] = self._identity[0]
-        with self._http.get(self._url, headers, pinning=pinning) as reply:
+        headers = self._headers(gap)
+        with self._http.get(self._url, headers, pinning=self._pinned_size is None) as reply:
             self.final_url = reply.url
-            content_range = reply.headers.get("content-range", "")
-            span = _CONTENT_RANGE.fullmatch(content_range)
+            span = _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", ""))
             if reply.status == 206 and span and int(span[1]) <= gap.start <= int(span[2]):
                 self._accept(reply, int(span[3]))
                 self._call_helpers()
                 if self._save(reply, int(span[1])) <= gap.start:
                     raise TransientError("the connection closed early")
-            elif not lead:
-                raise SourceError("the server wants no more connections")
-            elif reply.status == 200:
-                self._save_whole(reply)
-            elif reply.status == 412:
-                raise ChangedError("the file changed while it was being downloaded")
-            elif reply.status == 416 and content_range == f"bytes */{gap.start}":
-                self._file.set_total(gap.start)
-            elif headers and reply.status in (206, 400, 416):
-                self._ranges_work = False
+            elif lead:
+                self._cope_with(reply, gap, asked_for_range=bool(headers))
             else:
-                raise refusal(reply)
+                raise SourceError("the server wants no more connections")
+
+    def _headers(self, gap: range) -> dict[str, str]:
+        is_small = self._pinned_size is not None and self._pinned_size <= BLOCK
+        if not self._ranges_work or (is_small and not gap.start):
+            return {}
+        headers = {"Range": f"bytes={gap.start}-{gap.stop - 1}"}
+        # Baidu BOS documents If-Match, and not If-Range.
+        if self._identity and self._identity[0].startswith('"'):
+            headers["If-Match"] = self._identity[0]
+        return headers
+
+    def _cope_with(self, reply: Reply, gap: range, *, asked_for_range: bool) -> None:
+        """Act on a reply that is not the range that was asked for."""
+        if reply.status == 200:
+            self._save_whole(reply)
+        elif reply.status == 412:
+            raise ChangedError("the file changed while it was being downloaded")
+        elif reply.status == 416 and reply.headers.get("content-range") == f"bytes */{gap.start}":
+            self._file.set_total(gap.start)
+        elif asked_for_range and reply.status in (206, 400, 416):
+            self._ranges_work = False
+        else:
+            raise refusal(reply)
 
     def _accept(self, reply: Reply, total: int | None) -> None:
         self.responses += 1

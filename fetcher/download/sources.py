@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
-from xpusdk.errors import UsageError, XpusdkError
+from xpusdk.errors import Kind, UsageError, XpusdkError
 from xpusdk.events import Note, Report
 from xpusdk.fetcher.errors import (
     AbsentError,
@@ -61,11 +61,13 @@ def path_in_mirror(url: str) -> str:
 def sources_of(archive: Archive, mirrors: Sequence[str], *, by_url_only: bool) -> Iterator[Source]:
     """With `by_url_only`, no name is tried that could hold the bytes of another URL."""
     pin = None if by_url_only else archive.pin
-    for mirror in mirrors or [DIRECT]:
+    # A mirror keeps requests off the network, which a file on this machine does too.
+    is_local = archive.url.startswith("file:") and not archive.is_foreign
+    for mirror in dict.fromkeys([*[DIRECT] * is_local, *(mirrors or [DIRECT])]):
         if mirror == DIRECT:
-            yield Source(mirror, _located(archive.url))
+            yield Source(mirror, located(archive.url))
             continue
-        base = _located(mirror)
+        base = located(mirror)
         names = [*([f"sha256/{pin.sha256}"] if pin else []), path_in_mirror(archive.url)]
         if isinstance(base, Path):
             names += [archive.file_name] if pin else []
@@ -76,7 +78,8 @@ def sources_of(archive: Archive, mirrors: Sequence[str], *, by_url_only: bool) -
                 yield Source(mirror, f"{folder.rstrip('/')}/{quote(name)}{mark}{query}")
 
 
-def _located(text: str) -> str | Path:
+def located(text: str) -> str | Path:
+    """Return a path for a file URL or a folder's name, and any other URL as it is."""
     if text.startswith("file://"):
         return Path(unquote(urlsplit(text).path))
     if "://" not in text:
@@ -85,6 +88,7 @@ def _located(text: str) -> str | Path:
 
 
 def require_usable(mirrors: Sequence[str]) -> None:
+    """Fail on a mirror of a kind that xpusdk cannot read."""
     for mirror in mirrors:
         if "://" in mirror and not mirror.startswith(("http://", "https://", "file://")):
             raise UsageError(
@@ -102,6 +106,7 @@ def from_first_source(
     *,
     by_url_only: bool,
 ) -> T:
+    """Return the first answer that `ask` gets from a source, or fail with every reason."""
     failures: list[tuple[Source, XpusdkError]] = []
     given_up: set[str] = set()
     for source in sources_of(archive, network.mirrors, by_url_only=by_url_only):
@@ -110,7 +115,9 @@ def from_first_source(
         try:
             if network.offline and isinstance(source.location, str):
                 given_up.add(source.mirror)
-                raise AbsentError("xpusdk is offline, and the store does not have it")
+                raise AbsentError(
+                    "xpusdk is offline, and the store does not have it", kind=Kind.OTHER
+                )
             result = _discreetly(ask, source, archive) if archive.is_foreign else ask(source)
         except (SourceError, OverLimitError) as error:
             failures.append((source, error))
@@ -148,29 +155,36 @@ def _unobtainable(
     for source, failure in failures:
         failure.where = str(source)
     everything = [failure for _, failure in failures]
-    causes = [failure for failure in everything if not isinstance(failure, AbsentError)]
+    causes = _causes(everything)
     hint = _way_out(network, archive, causes)
-    if causes:
-        causes += [failure for failure in everything if isinstance(failure, ForbiddenError)]
     if len(causes) != 1 and len(failures) != 1:
         what = f"{archive.label} could not be downloaded from any source"
-        return XpusdkError(what, where=archive.url, problems=everything, hint=hint)
+        kind = Kind.ABSENT if {each.kind for each in everything} == {Kind.ABSENT} else Kind.OTHER
+        return XpusdkError(what, kind=kind, where=archive.url, problems=everything, hint=hint)
     only = (causes or everything)[0]
     joint = " " if isinstance(only, MismatchError) else " could not be downloaded: "
     only.what, only.hint = archive.label + joint + only.what, only.hint or hint
     return only
 
 
+def _causes(failures: Sequence[XpusdkError]) -> list[XpusdkError]:
+    """The failures that say more than that a file is absent. Beside those, a 403 does too."""
+    causes = [failure for failure in failures if not isinstance(failure, AbsentError)]
+    return causes and causes + [each for each in failures if isinstance(each, ForbiddenError)]
+
+
 def _way_out(network: Network, archive: Archive, causes: Sequence[XpusdkError]) -> str:
-    if any(isinstance(error, MismatchError) and error.refreshable for error in causes):
+    if any(error.kind is Kind.REPLACED for error in causes):
         return (
             "if the vendor replaced it on purpose, run "
-            f"`xpusdk lock --refresh {archive.component}` and review `xpusdk diff HEAD`"
+            f"`xpusdk lock --refresh {archive.owner}` and review `xpusdk diff HEAD`"
         )
     if any(isinstance(error, OverLimitError) for error in causes):
         return "no setting raises this limit: check the URL, or pin a smaller archive"
     if network.offline:
         return "fetch it once with a network, or name a folder with --mirror"
+    if archive.url.startswith("file:") and not archive.is_foreign:
+        return "check the path, or name a mirror that has the archive with --mirror"
     if network.mirrors and DIRECT not in network.mirrors:
         return f"only mirrors were tried; add `--mirror {DIRECT}` to try the URL itself too"
     return _MIRROR_HINT

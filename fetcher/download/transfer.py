@@ -118,7 +118,7 @@ def _attempt(
         unpacked = _file_itself(context, archive, unpacked, limit)
     pieced = download is not None and download.responses > 1
     suspect = partial_file.resumed or (
-        pieced and isinstance(unpacked.tree, str) and not unpacked.is_html
+        pieced and not isinstance(unpacked.tree, Tree) and not unpacked.is_html
     )
     final_url = (download and download.final_url) or str(source)
     return _Attempt(unpacked=unpacked, final_url=final_url, suspect=suspect)

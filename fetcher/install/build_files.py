@@ -67,6 +67,7 @@ def _variable(component: str) -> str:
 
 
 def cmake_text(text: str) -> str:
+    """Return the text as it must stand between CMake's quotes."""
     return re.sub(r'([\\"$@])', r"\\\1", text)
 
 
@@ -83,7 +84,7 @@ def _cmake_package(sdk: ResolvedSdk) -> str:
     options = [f"-D{define}" for define in defines if "#" in define]
     versions = "".join(
         f'set(XPUSDK_{_variable(name).upper()}_VERSION "{cmake_text(archive.version)}")\n'
-        for name, archive in plan.archives.items()
+        for name, archive in plan.components.items()
     )
     return f"""\
 {_BANNER}
@@ -97,7 +98,7 @@ endif()
 {_CMAKE_ROOT_RULES}
 set(XPUSDK_DISTRO "{plan.selection.distro}")
 set(XPUSDK_FEATURES "{";".join(sorted(plan.selection.features))}")
-set(XPUSDK_COMPONENTS "{";".join(plan.archives)}")
+set(XPUSDK_COMPONENTS "{";".join(plan.components)}")
 {versions}
 set(XPUSDK_INCLUDE_DIRS{_cmake_list(plan.usage.include_dirs, root)})
 set(XPUSDK_LIBRARY_DIRS{_cmake_list(plan.library_dirs, root)})
@@ -157,7 +158,7 @@ def _pkg_config(sdk: ResolvedSdk, tree: Path) -> str:
     compile_flags += [f"-D{_pc_word(define)}" for define in plan.usage.defines]
     versions = "".join(
         f"{_variable(name)}_version={_pc_value(archive.version)}\n"
-        for name, archive in plan.archives.items()
+        for name, archive in plan.components.items()
     )
     return f"""\
 {_BANNER}

@@ -27,7 +27,10 @@ def folder_name(tree: Path, variables: Mapping[str, str]) -> str:
     """Return a name that changes with the tree's contents, the compiler's flags and the Python."""
     stamp = read_stamp(tree)
     contents = {path: row[:2] for path, row in stamp.entries.items()} if stamp else {}
-    flags = [variables.get(name) for name in ("CC", "CXX", "CPPFLAGS", "CFLAGS", "LDFLAGS")]
+    flags = [
+        variables.get(name)
+        for name in ("CC", "CXX", "XPUSDK_TOOLCHAIN", "CPPFLAGS", "CFLAGS", "LDFLAGS")
+    ]
     python = sys.implementation.cache_tag, sysconfig.get_config_var("SOABI")
     facts = json.dumps([contents, stamp and stamp.plan_key, flags, python], sort_keys=True)
     return f"xpusdk-{hashlib.sha256(facts.encode()).hexdigest()[:12]}"
@@ -52,7 +55,7 @@ def separate_build(
         config.read_dict({"build_ext": {"force": "1"}})
     with (scratch / "setuptools.cfg").open("w", encoding="utf-8") as file:
         config.write(file)
-    changed = {"DIST_EXTRA_CONFIG": file.name}
+    changed = {"DIST_EXTRA_CONFIG": file.name, "XPUSDK_BUILD": base}
     if kept := variables.get("SKBUILD_BUILD_DIR") or _scikit_build_folder(project):
         changed["SKBUILD_BUILD_DIR"] = f"{kept}/{name}"
     yield {**variables, **changed}

@@ -14,26 +14,11 @@ from xpusdk.lockfile.plan import Plan
 def build_environment(
     tree: Path, plan: Plan, all_features: Iterable[str], inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    """The variables to set on top of `inherited`."""
-    libraries = [str(tree / folder) for folder in plan.library_dirs]
-    for folder in (*libraries, *(str(tree / each) for each in plan.usage.include_dirs)):
-        if found := re.search(r"[:;]|\$\{?(ORIGIN|LIB|PLATFORM)\b", folder):
-            raise XpusdkError(
-                f"a search path cannot hold a folder with `{found[0]}` in its name",
-                where=folder,
-                hint="rename that folder, or choose another with --out",
-            )
-    paths = {
-        "CPATH": [str(tree / folder) for folder in plan.usage.include_dirs],
-        "LIBRARY_PATH": libraries,
-        "LD_LIBRARY_PATH": libraries,
-        "CMAKE_PREFIX_PATH": [str(tree)],
-        "PKG_CONFIG_PATH": [str(tree / "pkgconfig")],
-    }
+    """Return the variables to set on top of `inherited`, once the tree is complete."""
     # An empty entry would mean the current folder.
     variables = {
-        name: ":".join(filter(None, [*folders, inherited.get(name)]))
-        for name, folders in paths.items()
+        name: ":".join(filter(None, [*map(str, folders), inherited.get(name)]))
+        for name, folders in _search_paths(tree, plan).items()
         if folders
     }
     if defines := shlex.join(f"-D{define}" for define in plan.usage.defines):
@@ -41,8 +26,42 @@ def build_environment(
     on = plan.selection.features
     return {
         **variables,
+        **{name: value.replace("{tree}", str(tree)) for name, value in plan.usage.env},
         "XPUSDK_TREE": str(tree),
         "XPUSDK_DISTRO": plan.selection.distro,
         "XPUSDK_WITH": ",".join(sorted(on)),
         "XPUSDK_WITHOUT": ",".join(sorted(set(all_features) - on)),
+    }
+
+
+def require_searchable(tree: Path, plan: Plan) -> None:
+    """Fail if a folder of the tree has a name that a search path cannot hold."""
+    for folder in (str(tree / each) for each in (*plan.library_dirs, *plan.usage.include_dirs)):
+        if found := re.search(r"[:;]|\$\{?(ORIGIN|LIB|PLATFORM)\b", folder):
+            raise XpusdkError(
+                f"a search path cannot hold a folder with `{found[0]}` in its name",
+                where=folder,
+                hint="rename that folder, or choose another with --out",
+            )
+
+
+def run_path_flags(folders: Iterable[Path]) -> str:
+    """Return the linker flags that let a binary find these folders with no variable set."""
+    # -Wl would split a folder's name at a comma.
+    return shlex.join(w for each in folders for w in (f"-L{each}", "-Xlinker", f"-rpath={each}"))
+
+
+def _search_paths(tree: Path, plan: Plan) -> dict[str, list[Path]]:
+    libraries = [tree / folder for folder in plan.library_dirs]
+    own_configs = (folder / "pkgconfig" for folder in (*libraries, tree / "share"))
+    # A conda prefix has its own libssl, libcurl and libtinfo, which would break the host's tools.
+    # So only what the build links is told where they are.
+    at_run_time = "LD_RUN_PATH" if plan.has_packages else "LD_LIBRARY_PATH"
+    return {
+        "CPATH": [tree / folder for folder in plan.usage.include_dirs],
+        "LIBRARY_PATH": libraries,
+        at_run_time: libraries,
+        "CMAKE_PREFIX_PATH": [tree],
+        "PKG_CONFIG_PATH": [tree / "pkgconfig", *filter(Path.is_dir, own_configs)],
+        "PATH": [*filter(Path.is_dir, [tree / "bin"])],
     }

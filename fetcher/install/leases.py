@@ -37,6 +37,14 @@ def unused(tree: Path) -> Iterator[bool]:
         yield _lock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+def is_leased(tree: Path) -> bool:
+    """Return whether a command holds a lease now."""
+    if not os.access(tree / _FILE, os.W_OK):
+        return False
+    with unused(tree) as is_free:
+        return not is_free
+
+
 def _lock(descriptor: int, kind: int) -> bool:
     try:
         fcntl.lockf(descriptor, kind)

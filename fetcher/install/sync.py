@@ -13,8 +13,9 @@ from xpusdk.events import Note
 from xpusdk.fetcher.install import stamp
 from xpusdk.fetcher.install.leases import lease
 from xpusdk.fetcher.install.ownership import require_ownable
-from xpusdk.files import write_sealed
+from xpusdk.files import replacing, write_sealed
 from xpusdk.lockfile.plan import Plan
+from xpusdk.lockfile.write import recipe_of
 from xpusdk.settings import Config
 from xpusdk.text import abridged
 
@@ -29,8 +30,9 @@ class Synced(NamedTuple):
 
 
 def sync(tree: Path, plan: Plan, lockfile: str, config: Config) -> Synced:
+    """Update the tree, and return how many paths changed."""
     lockfile = lockfile and os.path.relpath(os.path.realpath(lockfile), os.path.realpath(tree))
-    if current := stamp.current_stamp(tree, plan):
+    if current := stamp.current_stamp(tree, plan := _for_tree(plan)):
         synced, warnings = Synced(written=0, removed=0), current.warnings
         if stamp.read_origin(tree) != (origin := stamp.origin_of(plan, lockfile)):
             # Another lockfile has the same plan. A tree that cannot be written is still right.
@@ -38,6 +40,9 @@ def sync(tree: Path, plan: Plan, lockfile: str, config: Config) -> Synced:
                 write_sealed(tree / stamp.ORIGIN, origin._asdict())
     else:
         synced, warnings = _update(tree, plan, lockfile, config)
+    if not lockfile:
+        with suppress(PermissionError), replacing(tree / stamp.TREE_RECIPE) as draft:
+            draft.write_text(recipe_of(plan), "utf-8")
     for warning in warnings:
         config.report(Note(warning, "warning"))
     return synced
@@ -52,9 +57,14 @@ def using(tree: Path, plan: Plan, lockfile: str, config: Config) -> Iterator[Non
             # Another fetch may have slipped in before the lease.
             origin, found = stamp.read_origin(tree), stamp.read_stamp(tree)
             is_ours = origin and origin == stamp.origin_of(plan, origin.lockfile)
-            if is_ours and found and found.plan_key == stamp.plan_key(plan):
+            if is_ours and found and found.plan_key == stamp.plan_key(_for_tree(plan), tree):
                 yield
                 return
+
+
+def _for_tree(plan: Plan) -> Plan:
+    """A conda prefix is never on LD_LIBRARY_PATH, so its libraries must find each other."""
+    return plan._replace(self_contained=True) if plan.has_packages else plan
 
 
 def _update(tree: Path, plan: Plan, lockfile: str, config: Config) -> tuple[Synced, list[str]]:

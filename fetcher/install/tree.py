@@ -40,8 +40,9 @@ class Changes(NamedTuple):
 
 
 def update_tree(
-    out: Path, sdk: ResolvedSdk, origin: stamp.Origin, warnings: list[str], config: Config
+    out: Path, sdk: ResolvedSdk, origin: stamp.TreeOrigin, warnings: list[str], config: Config
 ) -> Changes:
+    """Make the folder hold the SDK, and return what changed. It waits for running commands."""
     ownership.require_ownable(out)
     (out / stamp.OWN).mkdir(parents=True, exist_ok=True)
     waited = False
@@ -58,14 +59,14 @@ def update_tree(
 
 
 def _update(
-    out: Path, sdk: ResolvedSdk, origin: stamp.Origin, warnings: list[str], *, may_change: bool
+    out: Path, sdk: ResolvedSdk, origin: stamp.TreeOrigin, warnings: list[str], *, may_change: bool
 ) -> Changes | None:
     own = out / stamp.OWN
     staging = own / "staging"
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:
-        wanted = {**sdk.tree.entries, **_own_entries(sdk, staging)}
+        wanted = {**sdk.tree.entries, **_own_entries(sdk, out, staging)}
         old = stamp.read_stamp(out)
         made = {*(old.entries if old else ()), *(read_sealed(out / ownership.MADE) or ())}
         present = dict(stamp.survey(out, stamp.top_names({*made, *wanted})))
@@ -94,7 +95,9 @@ def _update(
     }
     write_sealed(out / ownership.MADE, sorted(wanted))
     write_sealed(out / stamp.ORIGIN, origin._asdict())
-    complete = stamp.Stamp(plan_key=stamp.plan_key(sdk.plan), entries=entries, warnings=warnings)
+    complete = stamp.Stamp(
+        plan_key=stamp.plan_key(sdk.plan, out), entries=entries, warnings=warnings
+    )
     write_sealed(out / stamp.STAMP, complete)
     return changes._replace(set_aside=aside)
 
@@ -120,14 +123,26 @@ def _on_disk(out: Path, path: str) -> bytes:
     return os.fsencode(out) + b"/" + raw(path)
 
 
-def _own_entries(sdk: ResolvedSdk, staging: Path) -> dict[str, Entry]:
-    entries = {}
-    for number, (path, text) in enumerate(build_files(sdk, staging.parents[1]).items()):
-        data, source = raw(text), staging / f"own-{number}"
-        source.write_bytes(data)
+def _own_entries(sdk: ResolvedSdk, out: Path, staging: Path) -> dict[str, Entry]:
+    """xpusdk's own files, and the text files in which conda would put the tree's path."""
+    entries: dict[str, Entry] = {}
+
+    def add(path: str, model: Entry, data: bytes) -> None:
+        (source := staging / f"own-{len(entries)}").write_bytes(data)
+        entries[path] = model._replace(
+            value=blake3(data).hexdigest(), size=len(data), source=str(source)
+        )
+
+    for path, text in build_files(sdk, out).items():
         if folder := path.rpartition("/")[0]:
             entries[folder] = FOLDER
-        entries[path] = Entry("file", blake3(data).hexdigest(), len(data), str(source))
+        add(path, Entry("file"), raw(text))
+    for path, entry in sdk.tree.entries.items() if sdk.placeholders else ():
+        if (found := sdk.placeholders.get(entry.value)) and found.is_text and entry.is_file:
+            place = os.fsencode(os.path.abspath(out))
+            # pkg-config splits at a space that is not escaped.
+            place = place.replace(b" ", b"\\ ") if path.endswith(".pc") else place
+            add(path, entry, Path(entry.source).read_bytes().replace(raw(found.prefix), place))
     return entries
 
 

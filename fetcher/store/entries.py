@@ -24,10 +24,22 @@ from xpusdk.sdk.tree import Tree
 ARCHIVES = "archives/sha256"
 TREES = "derived/v1/trees"
 CACHE = "derived/v1/libraries"
+TOOLCHAINS = "derived/v1/toolchains"
 PARTIAL = "partial"
 LOCKS = "locks"
 WORKSPACES = "tmp"
-_FOLDERS = (LOCKS, "archives", ARCHIVES, "derived", "derived/v1", TREES, CACHE, PARTIAL, WORKSPACES)
+_FOLDERS = (
+    LOCKS,
+    "archives",
+    ARCHIVES,
+    "derived",
+    "derived/v1",
+    TREES,
+    CACHE,
+    TOOLCHAINS,
+    PARTIAL,
+    WORKSPACES,
+)
 # A workspace is locked a moment after it is made.
 _WORKSPACE_GRACE = 60
 _IF_FULL = "free some space there (`xpusdk store gc` may help)"
@@ -45,6 +57,7 @@ class Store:
         self._numbers = itertools.count()
         self._unsaved: dict[str, Path] = {}
         self.cache = home / CACHE
+        self.is_lasting = home == root
 
     def new_folder(self) -> Path:
         """Scratch space on the store's file system, removed when the store is closed."""
@@ -53,6 +66,7 @@ class Store:
         return folder
 
     def archive(self, sha256: str) -> Path | None:
+        """Return the stored archive, or None. Its hash is not verified here."""
         paths = (root / ARCHIVES / sha256 for root in self._roots)
         return self._unsaved.get(sha256) or next((p for p in paths if os.access(p, os.R_OK)), None)
 
@@ -74,6 +88,7 @@ class Store:
         return value
 
     def add_archive(self, sha256: str, file: Path, url: str) -> None:
+        """Move a verified file into the store."""
         target = self._home / ARCHIVES / sha256
         # First, since the note is what shows that xpusdk made the archive.
         note = self.new_folder() / "url"
@@ -86,6 +101,7 @@ class Store:
             self._unsaved[sha256] = file.replace(note.with_name("archive"))
 
     def add_tree(self, key: str, staged: Path, tree: Tree) -> Tree:
+        """Move unpacked files into the store, and return their tree at its new place."""
         folder = self._home / TREES / key
         for path in (staged, *staged.iterdir()):
             share(path, self._home)
@@ -129,6 +145,7 @@ class Store:
 
 @contextmanager
 def open_store(root: Path, report: Report) -> Iterator[Store]:
+    """Yield the store, which `gc` leaves alone until the block ends."""
     with ExitStack() as stack:
         home = root
         if not root.exists():

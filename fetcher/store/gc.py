@@ -10,8 +10,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from xpusdk import formats
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
+from xpusdk.fetcher.install.leases import is_leased
 from xpusdk.fetcher.store import entries, manifests
 from xpusdk.files import DRAFT, flocked, sha256_of
 
@@ -30,6 +32,8 @@ class Item:
 
 
 def items(root: Path) -> list[Item]:
+    """Return all that xpusdk made in the store."""
+
     def item(kind: str, path: Path) -> Item:
         url = None
         with suppress(OSError):
@@ -45,10 +49,11 @@ def items(root: Path) -> list[Item]:
     partials = named(entries.PARTIAL, rf"{_HASH}(\.ledger)?")
     found = {
         "archive": [p for p in named(entries.ARCHIVES, _HASH) if p.with_suffix(".url").exists()],
-        "tree": named(entries.TREES, rf"{_HASH}(\.deb|\.conda|\.file-\w+)?"),
+        "tree": named(entries.TREES, rf"{_HASH}(\.({'|'.join(formats.NAMED)})(-\w+)?)?"),
+        "toolchain": named(entries.TOOLCHAINS, _HASH),
         "library": [
             *named(entries.CACHE, rf"{_HASH}(\.json|\.sha256)?|{DRAFT.pattern}"),
-            *named(entries.TREES, rf"{_HASH}\.patched"),
+            *named(entries.TREES, rf"{_HASH}\.(patched|inner)"),
         ],
         "partial": [path for path in partials if path.with_suffix(".ledger") in partials],
         "scratch": entries.workspaces(root),
@@ -85,6 +90,9 @@ def collect_garbage(
 
         def goes(item: Item) -> bool:
             name = item.path.stem
+            if item.kind == "toolchain" and is_leased(item.path):
+                report(Note(f"the toolchain {item.path} stays, since a build is using it"))
+                return False
             if item.kind not in ("archive", "tree") or drop_archive(name):
                 return True
             # Without a sound archive, the tree is the last copy.

@@ -14,6 +14,7 @@ NAME = "manifest"
 
 
 def rows_of(tree: Tree) -> list[list[Any]]:
+    """Return a tree's entries as a manifest lists them."""
     return [[path, entry.kind, entry.value, entry.size] for path, entry in tree.entries.items()]
 
 

@@ -73,7 +73,8 @@ def test_needed_with_a_slash_is_a_path(vendor, loaders):
     assert loaded(loaders, vendor.installed() / "ext.so") == "5"
     assert "manylinux" in vendor.output.name
     helper.rename(vendor.package / "libh.so")
-    assert as_json("wheel", vendor.wheel())["wheels"][0]["earned_tag"] == "linux_x86_64"
+    assert "does not lead to paddle/libh.so" in fails("check", vendor.wheel())
+    assert loaded(loaders, vendor.installed() / "ext.so") == "5"
 
 
 def test_repair_search_paths_leads_to_siblings(vendor, loaders):

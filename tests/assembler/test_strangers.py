@@ -126,7 +126,7 @@ def test_every_mutation_ends_in_a_result_or_a_clear_error(wheel, vendor, member,
     for seed in range(100):
         foreign = edited(wheel, {member: mutated(original, random.Random(seed))})
         error = xpusdk.check([foreign]).error
-        outcomes.add(error is None)
+
         try:
             if member == RECIPE:
                 xpusdk.fetch(from_wheel=foreign)
@@ -134,5 +134,8 @@ def test_every_mutation_ends_in_a_result_or_a_clear_error(wheel, vendor, member,
                 xpusdk.wheel([foreign], xpusdk.Settings(lockfile="own.toml"), replace_sdk=True)
         except xpusdk.XpusdkError as refusal:
             error = refusal
+            outcomes.add(False)
+        else:
+            outcomes.add(True)
         assert error is None or str(error).replace("\n", "").isprintable(), seed
     assert outcomes == {True, False}

@@ -86,13 +86,15 @@ def test_an_ascend_shaped_sdk_leaves_the_driver_to_the_host():
         f"print(ctypes.CDLL('{site}/framework/lib64/libhccl.so').HcclSetConfig())"
     )
     assert python(code, site=site).stdout == "4\n"
-    bundled = make_wheel({"framework/lib64/libascend_hal.so": driver})
+    bundled = make_wheel({"framework/lib64/libascend_hal.so": driver}, name="framework")
     assert "which the lockfile leaves to the host" in fails("wheel", bundled)
 
 
 def test_a_missing_dlsym_symbol_fails():
     ascend_shaped("HcclRenamed")
-    assert "libhccl.so lacks HcclSetConfig, declared for dlsym" in fails("wheel", make_wheel())
+    assert "libhccl.so lacks HcclSetConfig, declared for dlsym" in fails(
+        "wheel", make_wheel(name="framework")
+    )
 
 
 def added(name, package):

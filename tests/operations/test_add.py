@@ -11,7 +11,7 @@ from support.commands import as_json, cli
 from support.vendor import V, compiled
 from support.wheels import assemble, make_wheel, unpacked
 from xpusdk.lockfile.read import load
-from xpusdk.sdk.draft import version_in
+from xpusdk.sdk.draft.names import version_in
 
 LINK = "https://sdk.example.com/v/2.1/acme-2.1-linux.tar.gz"
 

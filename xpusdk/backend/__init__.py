@@ -18,6 +18,7 @@ from xpusdk.backend.inner import Build
 from xpusdk.cli.console import console
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing
+from xpusdk.lockfile.model import AssemblyOptions
 
 __all__ = [
     "build_editable",
@@ -51,18 +52,21 @@ def _hook(function: Callable[P, T]) -> Callable[P, T]:
 
 @_hook
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the inner backend needs for a wheel."""
     with (build := Build(config_settings)).inner() as inner:
         return list(inner.get_requires_for_build_wheel(build.passed_on))
 
 
 @_hook
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the inner backend needs for an sdist."""
     with (build := Build(config_settings)).inner() as inner:
         return list(inner.get_requires_for_build_sdist(build.passed_on))
 
 
 @_hook
 def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the inner backend needs for an editable install."""
     with (build := Build(config_settings)).inner(editable=True) as inner:
         return list(inner.get_requires_for_build_editable(build.passed_on))
 
@@ -72,11 +76,17 @@ def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: ConfigSettings = None
 ) -> str:
     """Write the wheel's `.dist-info` folder, and return its name."""
+    from xpusdk.assembler.wheelfile.metadata import with_requirements
+
     with (build := Build(config_settings)).inner() as inner, suppress(HookMissing):
         # The fallback would leave a wheel with no SDK here, which pip then installs as it is.
-        return inner.prepare_metadata_for_build_wheel(
+        name = inner.prepare_metadata_for_build_wheel(
             metadata_directory, build.passed_on, _allow_fallback=False
         )
+        file = Path(metadata_directory, name, "METADATA")
+        if not build.is_assembled_later and build.plan.requirements:
+            file.write_bytes(with_requirements(file.read_bytes(), (), build.plan.requirements))
+        return name
     finished = Path(metadata_directory, _FINISHED)
     with zipfile.ZipFile(finished / build_wheel(str(finished), config_settings)) as wheel:
         names = [name for name in wheel.namelist() if name.split("/")[0].endswith(".dist-info")]
@@ -124,26 +134,26 @@ def build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     """Build the wheel of an editable install, and return its file name."""
-    from xpusdk.backend.editable import add_version_module
+    from xpusdk.backend.editable import complete
 
     build = Build(config_settings)
     with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
         with build.inner(editable=True, compiles=True) as inner:
             built = Path(scratch, inner.build_editable(scratch, build.passed_on))
-        add_version_module(built, build.plan)
+        complete(built, build)
         return _delivered(built, wheel_directory)
 
 
 def _assembled(built: Path, build: Build) -> Path:
-    from xpusdk.operations.wheel import wheel
+    from xpusdk.operations.wheel import assemble
 
-    result = wheel(
-        [built],
-        build.config.settings,
-        wheel_dir=built.parent / "assembled",
-        link=build.options["link"],
+    options = AssemblyOptions(
+        link=tuple(build.options["link"]),
         plat=".".join(build.options["plat"]) or None,
         allow_isa=max(build.options["allow-isa"], default=None),
+    )
+    result = assemble(
+        [built], build.config, built.parent / "assembled", options, is_built_here=True
     )
     return result.wheels[0].path
 

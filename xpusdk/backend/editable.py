@@ -1,63 +1,107 @@
-"""Give an editable install its version module, without writing into the project's source."""
+"""Give an editable install what assembling would add, without writing into the project's source."""
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
+from xpusdk.assembler.library_module import module_source
 from xpusdk.assembler.version_module import with_fields
-from xpusdk.lockfile.plan import Plan
+from xpusdk.assembler.wheelfile.metadata import with_requirements
+from xpusdk.backend.inner import Build, tree_folder
+from xpusdk.fetcher.client import open_client
 
 _FINDER = """\
 import sys
 from importlib.machinery import ModuleSpec
 
-NAME, GENERATED, FIELDS = {name!a}, {generated!a}, {fields!a}
+# By module: its source, and the version fields to set if the project has that module itself.
+GENERATED = {generated!a}
+# Before an extension of the project is loaded, the providers' own libraries must be.
+FOLDER, COMPILED, PRELOAD = {folder!a}, {compiled!a}, {preload!a}
 
 
 class Finder:
-    @classmethod
-    def find_spec(cls, name, path, target=None):
-        if name != NAME:
+    def __init__(self, loader=None):
+        self.loader = loader
+
+    def find_spec(self, name, path, target=None):
+        if name not in GENERATED and not PRELOAD:
             return None
-        others = (each for each in sys.meta_path if each is not cls)
+        others = (each for each in sys.meta_path if each is not self)
         own = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+        if name not in GENERATED:
+            origin = getattr(own, "origin", None) or ""
+            if origin.endswith(".so") and (origin.startswith(FOLDER) or name in COMPILED):
+                exec(PRELOAD, {{}})
+            return own
         spec = own or ModuleSpec(name, None)
-        cls.loader, spec.loader = spec.loader, cls
+        spec.loader = Finder(spec.loader)
         return spec
 
-    @staticmethod
-    def create_module(spec):
+    def create_module(self, spec):
         return None
 
-    @classmethod
-    def exec_module(cls, module):
-        if cls.loader is None:
-            return exec(GENERATED, vars(module))
-        cls.loader.exec_module(module)
-        for field, value in FIELDS.items():
+    def exec_module(self, module):
+        source, fields = GENERATED[module.__name__]
+        if self.loader is None or not fields:
+            return exec(source, vars(module))
+        self.loader.exec_module(module)
+        for field, value in fields.items():
             setattr(module, field + "_version", value)
             setattr(module, field, lambda value=value: value)
 
 
-sys.meta_path.insert(0, Finder)
+sys.meta_path.insert(0, Finder())
 """
 
 
-def add_version_module(wheel: Path, plan: Plan) -> None:
-    if not (plan.wheel and (module := plan.wheel.version_module) and plan.version_fields):
-        return
-    # It sorts last among .pth files, so that its finder is asked before the inner backend's.
-    name, fields = f"zz_xpusdk_{module.replace('.', '_')}", dict(plan.version_fields)
-    source = _FINDER.format(name=module, generated=with_fields(None, fields, module), fields=fields)
-    with tempfile.TemporaryDirectory(dir=wheel.parent) as scratch:
-        draft = Path(scratch, wheel.name)
-        with WheelFile(wheel) as old, WheelFile(draft, "w") as new:
-            for header in old.infolist():
-                if header.filename != old.record_path:
-                    new.writestr(header, old.read(header))
+def complete(wheel: Path, build: Build) -> None:
+    """Add the generated modules and the providers' requirements to an editable wheel."""
+    draft = wheel.parent / "complete" / wheel.name
+    draft.parent.mkdir()
+    with WheelFile(wheel) as old, WheelFile(draft, "w") as new:
+        for header in old.infolist():
+            data = old.read(header)
+            if header.filename == f"{old.dist_info_path}/METADATA":
+                data = with_requirements(data, (), build.plan.requirements)
+            if header.filename != old.record_path:
+                new.writestr(header, data)
+        # Some backends put the compiled extensions into the wheel itself.
+        compiled = [
+            name.partition(".")[0].replace("/", ".")
+            for name in old.namelist()
+            if name.endswith(".so")
+        ]
+        if source := _finder(build, compiled):
+            # It sorts last among .pth files, so that its finder comes before the inner backend's.
+            name = f"zz_xpusdk_{wheel.name.partition('-')[0].replace('.', '_')}"
             new.writestr(f"{name}.py", source)
             new.writestr(f"{name}.pth", f"import {name}\n")
-        draft.replace(wheel)
+    draft.replace(wheel)
+
+
+def _finder(build: Build, compiled: list[str]) -> str | None:
+    plan, layout = build.plan, build.plan.wheel
+    generated: dict[str, tuple[bytes | str, dict[str, str]]] = {}
+    if layout and (module := layout.version_module) and (fields := dict(plan.version_fields)):
+        generated[module] = with_fields(None, fields, module), fields
+    wants_libraries = layout and layout.library_module
+    libraries = _library_module(build) if wants_libraries or plan.requirements else ""
+    if layout and layout.library_module:
+        generated[layout.library_module] = libraries, {}
+    preload = libraries if plan.requirements else ""
+    if not generated and not preload:
+        return None
+    return _FINDER.format(
+        generated=generated, folder=f"{Path.cwd()}/", compiled=compiled, preload=preload
+    )
+
+
+def _library_module(build: Build) -> str:
+    """Its vendored libraries are those of the backend's own tree."""
+    with open_client(build.config) as client:
+        sdk, tree = client.resolve(build.plan), tree_folder(editable=True)
+        places = {each.fingerprint: str(tree / each.path) for each in sdk.resolver.vendored()}
+        return module_source("", sdk, places, {})

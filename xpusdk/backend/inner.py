@@ -16,6 +16,8 @@ from xpusdk.backend.configuration import ConfigSettings, inner_backend, split_se
 from xpusdk.cli.console import console
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.install.build_folders import folder_name, separate_build
+from xpusdk.fetcher.install.environment import run_path_flags
+from xpusdk.fetcher.toolchain.wrappers import RUNTIME
 from xpusdk.lockfile.plan import Plan
 from xpusdk.project import Project, building, open_project, selected_plan
 from xpusdk.settings import Config, Settings, switches
@@ -80,7 +82,9 @@ class Build:
     def _environment(self, stack: ExitStack, *, editable: bool, compiles: bool) -> dict[str, str]:
         tree = tree_folder(editable=editable)
         plan = self.plan._replace(self_contained=editable)
-        variables = stack.enter_context(building(self.project, plan, tree, self.config))
+        variables = stack.enter_context(
+            building(self.project, plan, tree, self.config, None if editable else Path.cwd())
+        )
         if editable:
             variables |= _lasting_flags(tree, plan, variables)
         if not compiles:
@@ -112,14 +116,10 @@ def tree_folder(*, editable: bool) -> Path:
 
 def _lasting_flags(tree: Path, plan: Plan, variables: Mapping[str, str]) -> dict[str, str]:
     """An editable install is imported, and perhaps rebuilt, with none of our variables set."""
-    flags: dict[str, list[str]] = {
-        "CPPFLAGS": [f"-I{tree / folder}" for folder in plan.usage.include_dirs],
-        "LDFLAGS": [],
+    folders = [tree / folder for folder in plan.library_dirs]
+    folders += [Path(variables["XPUSDK_TOOLCHAIN"], RUNTIME)] if plan.toolchain else []
+    flags = {
+        "CPPFLAGS": shlex.join(f"-I{tree / folder}" for folder in plan.usage.include_dirs),
+        "LDFLAGS": run_path_flags(folders),
     }
-    for folder in plan.library_dirs:
-        # -Wl would split the folder's name at a comma.
-        flags["LDFLAGS"] += [f"-L{tree / folder}", "-Xlinker", f"-rpath={tree / folder}"]
-    return {
-        name: f"{shlex.join(words)} {variables.get(name, '')}".strip()
-        for name, words in flags.items()
-    }
+    return {name: f"{text} {variables.get(name, '')}".strip() for name, text in flags.items()}

@@ -203,6 +203,16 @@ def wheel(
 @app.command(epilog="Example: xpusdk check wheelhouse/*.whl")
 def check(
     wheels: Annotated[list[Path], Argument(metavar="WHEEL...", readable=False, help="Any wheels.")],
+    beside: Annotated[
+        list[Path] | None,
+        Option(
+            "--beside",
+            metavar="WHEEL",
+            readable=False,
+            help="Also fail on a clash with this wheel.",
+        ),
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     allow_isa: AllowIsa = None,
     tree: Tree = None,
     lockfile: Lockfile = None,
@@ -220,7 +230,9 @@ def check(
     settings = settings_of(
         lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
     )
-    result = xpusdk.check(wheels, settings, tree=tree, allow_isa=allow_isa)
+    result = xpusdk.check(
+        wheels, settings, tree=tree, allow_isa=allow_isa, beside=beside or (), strict=strict
+    )
     console.finish(result, lambda: _check_lines(result))
 
 

@@ -12,6 +12,7 @@ _VARIABLE = "_XPUSDK_COMPLETE"
 
 
 def completion_script(shell: str) -> str:
+    """Return the script that makes a shell complete xpusdk's words."""
     from typer._completion_shared import get_completion_script
 
     return get_completion_script(prog_name="xpusdk", complete_var=_VARIABLE, shell=shell)

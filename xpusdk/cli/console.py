@@ -36,10 +36,12 @@ class Console:
         self._said: set[Note] = set()
 
     def start(self, as_json: bool, quiet: bool, verbose: bool) -> None:
+        """Take the flags that every command has."""
         self.as_json, self.quiet, self.verbose = as_json, quiet, verbose
         self._wants_bars = not quiet and sys.stderr.isatty()
 
     def report(self, event: Note | Progress) -> None:
+        """Show a note or some progress, as far as the flags allow."""
         if isinstance(event, Progress):
             if self._wants_bars:
                 self._show_progress(event)
@@ -66,6 +68,7 @@ class Console:
             raise SystemExit(1)
 
     def close(self) -> None:
+        """Take the progress bars off the terminal."""
         with self._lock:
             self._wants_bars = False
             if self._bars:
@@ -73,6 +76,7 @@ class Console:
                 self._bars = None
 
     def print(self, text: str) -> None:
+        """Write to stdout."""
         try:
             _write(sys.stdout, text)
         except BrokenPipeError:
@@ -81,6 +85,7 @@ class Console:
             raise XpusdkError("the output cannot be written", found=error.strerror) from None
 
     def print_json(self, fields: object, error: XpusdkError | None) -> None:
+        """Write the one JSON object of a command."""
         assert isinstance(fields, dict)
         outcome = {"schema": JSON_SCHEMA, "ok": error is None}
         text = json.dumps({**outcome, **fields, "error": _plain(error)}, indent=2)
@@ -88,6 +93,7 @@ class Console:
         self.print(text.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso[") + "\n")
 
     def print_error(self, error: XpusdkError) -> None:
+        """Write an error to stderr. A very long one is cut."""
         lines = str(error).split("\n")
         if len(lines) > _ERROR_LINES and not self.verbose:
             cut = f"  ... and {len(lines) - _ERROR_LINES:,} more lines (-v shows all)"
@@ -95,6 +101,7 @@ class Console:
         self.say(lines, "error")
 
     def say(self, lines: Iterable[str], label: str | None = None) -> None:
+        """Write lines to stderr, with a label such as `warning` before the first."""
         prefix = f"{label}: " if label else ""
         if label and sys.stderr.isatty() and Config().colour:
             prefix = f"\x1b[1;{_COLOURS[label]}m{prefix}\x1b[0m"
@@ -120,6 +127,7 @@ console = Console()
 
 
 def short(path: Path) -> str:
+    """Return a path from the current folder, if it lies below that."""
     relative = os.path.relpath(path)
     return str(path) if relative.startswith("..") else relative
 
@@ -138,7 +146,8 @@ def _plain(value: object) -> object:
     if isinstance(value, XpusdkError):
         return value.to_json()
     if dataclasses.is_dataclass(value):
-        return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
+        names = (each.name for each in dataclasses.fields(value) if each.name[0] != "_")
+        return {name: _plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,13 +24,15 @@ from xpusdk.cli.options import (
     assignments,
     settings_of,
 )
+from xpusdk.formats import NAMED
 from xpusdk.lockfile.presets import DEFAULT_PRESET, preset_names, preset_summaries
-from xpusdk.text import byte_size
+from xpusdk.text import byte_size, counted
 
 if TYPE_CHECKING:
     from xpusdk.fetcher.pinning import Pinned
     from xpusdk.operations.add import AddResult
     from xpusdk.operations.lock import LockCheckResult, LockResult
+    from xpusdk.operations.outdated import ComponentReleases
     from xpusdk.review.findings import Review
 
 app = Typer()
@@ -59,21 +61,50 @@ def init(
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
+    """Write a preset's lockfile."""
     console.start(as_json, quiet, verbose)
     result = xpusdk.init(settings_of(lockfile), preset=preset)
     wrote = f"wrote {short(result.lockfile)} from {preset}; `xpusdk lock` pins it. The presets:"
     console.finish(result, lambda: [wrote, *_preset_lines()])
 
 
-@app.command(epilog="Example: xpusdk add blas https://example.com/openblas-0.3.30.tar.gz")
+@app.command(epilog="Example: xpusdk add proj conda:proj")
 def add(
     name: Annotated[str, Argument(metavar="NAME", help="What to call the component.")],
-    url: Annotated[str, Argument(metavar="URL", help="A link to the archive, or its path.")],
+    url: Annotated[
+        str,
+        Argument(
+            metavar="SOURCE", help="An archive's URL or path, conda:SPEC, pypi:SPEC or gcc:VERSION."
+        ),
+    ],
     version: Annotated[
-        str | None, Option("--version", metavar="TEXT", help="Default: as in the URL.")
+        str | None,
+        Option(
+            "--version", metavar="TEXT", help="The version. By default it is read from the URL."
+        ),
     ] = None,
     format: Annotated[
-        str | None, Option("--format", metavar="NAME", help="deb, conda or file.")
+        str | None,
+        Option("--format", metavar="NAME", help=f"Read the archive as one of: {', '.join(NAMED)}."),
+    ] = None,
+    depend: Annotated[
+        bool, Option("--depend", help="Require this wheel, and do not copy its libraries.")
+    ] = False,
+    glibc: Annotated[
+        str | None,
+        Option("--glibc", metavar="VERSION", help="The oldest glibc that wheels must support."),
+    ] = None,
+    sha256: Annotated[
+        str | None,
+        Option("--sha256", metavar="HEX", help="Pin the archive only if it has this hash."),
+    ] = None,
+    channel: Annotated[
+        str | None,
+        Option("--channel", metavar="CHANNEL", help="A conda channel: its name, URL or folder."),
+    ] = None,
+    index_url: Annotated[
+        str | None,
+        Option("--index-url", metavar="URL", help="A package index to use in place of PyPI."),
     ] = None,
     dry_run: DryRun = False,
     lockfile: Lockfile = None,
@@ -84,13 +115,24 @@ def add(
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
-    """Pin an archive, and draft its steps and uses.
+    """Pin a library, an SDK or a compiler, and draft how it is used.
 
     It writes a lockfile if there is none.
     """
     console.start(as_json, quiet, verbose)
-    settings = settings_of(lockfile, distro=distro, mirrors=mirrors, offline=offline)
-    result = xpusdk.add(name, url, settings, version=version, format=format, dry_run=dry_run)
+    result = xpusdk.add(
+        name,
+        url,
+        settings_of(lockfile, distro=distro, mirrors=mirrors, offline=offline),
+        version=version,
+        format=format,
+        dry_run=dry_run,
+        depend=depend,
+        glibc=glibc,
+        sha256=sha256,
+        channel=channel,
+        index_url=index_url,
+    )
     console.finish(result, lambda: _add_lines(result))
 
 
@@ -138,12 +180,48 @@ def lock(
         console.finish(result, lambda: _lock_lines(result))
 
 
+@app.command(epilog="Example: xpusdk outdated xhpc --json")
+def outdated(
+    components: Annotated[
+        Texts,
+        Argument(metavar="[COMPONENT]...", help="The components to ask about. By default, all."),
+    ] = None,
+    lockfile: Lockfile = None,
+    distro: Distro = None,
+    on: With = None,
+    off: Without = None,
+    mirrors: Mirrors = None,
+    offline: Offline = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
+    """List the newer versions of components. The lockfile is not changed."""
+    console.start(as_json, quiet, verbose)
+    settings = settings_of(
+        lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
+    )
+    result = xpusdk.outdated(components or (), settings)
+    console.finish(result, lambda: map(_release_line, result.components), data=True)
+
+
 @app.command(epilog="Example: xpusdk bump xhpc=20231215")
 def bump(
     versions: Annotated[
         Texts, Argument(metavar="COMPONENT=VERSION...", help="The new versions.")
     ] = None,
-    urls: Annotated[Texts, Option("--url", metavar="COMPONENT=URL", help="Its new URL.")] = None,
+    urls: Annotated[
+        Texts, Option("--url", metavar="COMPONENT=URL", help="Give a component a new URL.")
+    ] = None,
+    latest: Annotated[
+        bool, Option("--latest", help="Take the newest version of each named component, or of all.")
+    ] = False,
+    sha256: Annotated[
+        Texts,
+        Option(
+            "--sha256", metavar="COMPONENT=HEX", help="Pin the archive only if it has this hash."
+        ),
+    ] = None,
     dry_run: DryRun = False,
     markdown: Markdown = False,
     lockfile: Lockfile = None,
@@ -165,11 +243,14 @@ def bump(
     settings = settings_of(
         lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
     )
+    names = [word for word in versions or () if latest and "=" not in word]
     result = xpusdk.bump(
-        assignments(versions or (), "COMPONENT=VERSION"),
+        assignments((word for word in versions or () if word not in names), "COMPONENT=VERSION"),
         settings,
         dry_run=dry_run,
         urls=assignments(urls or (), "COMPONENT=URL"),
+        sha256=assignments(sha256 or (), "COMPONENT=HEX"),
+        latest=names if latest else None,
     )
     outcome = f"{short(result.lockfile)} is {'updated' if result.written else 'untouched'}"
     for line in (*_pin_lines(result.pinned), outcome):
@@ -185,6 +266,12 @@ def diff(
         Path | None,
         Option(
             "--against", metavar="WHEEL", readable=False, help="Fail if this wheel would break."
+        ),
+    ] = None,
+    fail_on: Annotated[
+        str | None,
+        Option(
+            "--fail-on", metavar="LEVEL", help="Fail on an `alarm`, or on a `breaking` change too."
         ),
     ] = None,
     markdown: Markdown = False,
@@ -204,7 +291,7 @@ def diff(
     settings = settings_of(
         lockfile, distro=distro, on=on, off=off, mirrors=mirrors, offline=offline
     )
-    review = xpusdk.diff(old, new, settings, against=against)
+    review = xpusdk.diff(old, new, settings, against=against, fail_on=fail_on)
     console.finish(review, lambda: _review_lines(review, markdown), data=True)
 
 
@@ -224,14 +311,33 @@ def _add_lines(result: AddResult) -> Iterator[str]:
     yield from _pin_lines(result.pinned)
     yield f"{short(result.lockfile)} {'gains' if result.written else 'would gain'}:"
     yield from (f"    {line}".rstrip() for line in ("", *result.tables.split("\n")))
-    yield "Guessed, for you to check:"
-    yield from (f"  - {guess}" for guess in result.guesses)
+    if result.guesses:
+        yield "Please check these guesses:"
+        yield from (f"  - {guess}" for guess in result.guesses)
 
 
-def _pin_lines(pins: Iterable[Pinned]) -> Iterator[str]:
-    for pin in pins:
+def _release_line(each: ComponentReleases) -> str:
+    outcome = {
+        "outdated": f"the newer versions are {', '.join(each.newer)}",
+        "current": "there is nothing newer",
+        "unknown": "its source could not be asked",
+        "untracked": "it has no `releases`, so nothing was asked",
+    }[each.status]
+    incomplete = f" (some archives are missing for {', '.join(each.incomplete)})" * bool(
+        each.incomplete
+    )
+    return f"{each.component} {each.version}".strip() + f": {outcome}{incomplete}"
+
+
+def _pin_lines(pins: Sequence[Pinned]) -> Iterator[str]:
+    """The packages inside a component are only counted, unless all detail is wanted."""
+    parts = [pin for pin in pins if "/" in pin.component and not console.verbose]
+    for pin in (each for each in pins if each not in parts):
         name = f"{pin.component} {pin.version}".strip()
         yield f"pinned {name} ({byte_size(pin.size)}) from {pin.source}"
+    if parts:
+        size = byte_size(sum(pin.size for pin in parts))
+        yield f"pinned {counted(len(parts), 'further package')} ({size}); -v lists them"
 
 
 def _lock_lines(result: LockResult) -> Iterator[str]:

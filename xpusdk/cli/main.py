@@ -7,6 +7,8 @@ import itertools
 import os
 import signal
 import sys
+import threading
+import traceback
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -51,6 +53,7 @@ def completion(shell: Annotated[Literal["bash", "zsh", "fish"], Argument()]) -> 
 
 
 def main() -> None:
+    """Run the command line, and exit with its code."""
     # httpx would import its own command line, and rich with it: 80 ms of every cold fetch.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     _mend_streams()
@@ -88,7 +91,8 @@ def _run() -> int:
     except MemoryError:
         return _fail(XpusdkError("there is not enough memory"))
     except RuntimeError as error:
-        if "can't start new thread" not in str(error):
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if frame.f_code is not threading.Thread.start.__code__:
             raise
         return _fail(XpusdkError("no thread can be started: memory or processes are used up"))
 

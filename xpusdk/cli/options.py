@@ -47,6 +47,7 @@ def settings_of(
     mirrors: Texts = None,
     offline: bool = False,
 ) -> Settings:
+    """Return the settings that the shared options give."""
     return Settings(
         lockfile=lockfile,
         distro=distro,
@@ -59,6 +60,7 @@ def settings_of(
 
 
 def assignments(texts: Iterable[str], form: str) -> dict[str, str]:
+    """Return the values of words such as NAME=VALUE, by name."""
     values: dict[str, str] = {}
     for text in texts:
         name, _, value = text.partition("=")

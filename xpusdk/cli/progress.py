@@ -29,6 +29,7 @@ class Bars:
         self._display.start()
 
     def update(self, event: Progress) -> None:
+        """Add, move or remove the task's bar."""
         if event.task not in self._tasks:
             self._tasks[event.task] = self._display.add_task(visible(event.task), total=event.total)
         if event.finished:
@@ -37,7 +38,9 @@ class Bars:
             self._display.update(self._tasks[event.task], completed=event.done, total=event.total)
 
     def print(self, line: str) -> None:
+        """Write a line above the bars."""
         self._display.console.print(Text.from_ansi(line), soft_wrap=True)
 
     def close(self) -> None:
+        """Remove all bars."""
         self._display.stop()

@@ -16,7 +16,13 @@ from xpusdk.elf.symbols import Symbols
 _NT_GNU_PROPERTY, _X86_ISA_NEEDED = 5, 0xC0008002
 # patchelf rewrites these, so they say nothing about which build a file is.
 _REWRITTEN_SECTIONS = (".interp", ".got", ".got.plt")
-_DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 0x8000000
+_CODE_SECTIONS = (
+    elf.SHT_PROGBITS,
+    elf.SHT_RELA,
+    elf.SHT_RELR,
+    elf.SHT_INIT_ARRAY,
+    elf.SHT_FINI_ARRAY,
+)
 _PAGE = 0x1000
 _LIBRARY_SUFFIX = re.compile(rb"\.so(\.[\w%]+)*\0")
 _READ_AT_ONCE = 1 << 20
@@ -35,7 +41,11 @@ class Binary(NamedTuple):
 
     target: elf.Target
     soname: str | None
+    # Its NEEDED entries, and then its filters, which the loader looks for in the same way.
     needed: tuple[str, ...]
+    # The libraries that it is a filter for (ld -F and -f), and those of them that may be absent.
+    filters: tuple[str, ...]
+    optional: tuple[str, ...]
     search_path: tuple[str, ...]
     # An RPATH also serves the libraries that this one loads. A RUNPATH does not, and even an
     # empty one shuts out the RPATHs of those that loaded this one.
@@ -52,59 +62,104 @@ class Binary(NamedTuple):
     page_size: int
     # Whether its segments have the alignment that they claim, as glibc before 2.35 demands.
     is_aligned: bool
+    has_packed_relocations: bool
     symbols: Symbols
+
+    @property
+    def is_musl(self) -> bool:
+        """Whether it was linked against musl, and not glibc."""
+        signs = (self.interpreter or "", *self.needed)
+        return "libc.so" in self.needed or any(re.search(r"(ld-|libc\.)musl-", s) for s in signs)
+
+
+class _Dynamic:
+    """The dynamic table, with its strings."""
+
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._entries = image.dynamic()
+        self.tags = dict(self._entries)
+        self.strings = image.offset_of(self.tags[elf.DT_STRTAB]) if self._entries else 0
+
+    def texts(self, *tags: int) -> tuple[str, ...]:
+        """Return the strings of the entries with these tags, in the file's order."""
+        offsets = (self.strings + value for tag, value in self._entries if tag in tags)
+        return tuple(map(self._image.text_at, offsets))
+
+    def search_path(self) -> tuple[tuple[str, ...], Literal["RPATH", "RUNPATH"] | None]:
+        """Return the entries of the search path, and its kind."""
+        texts = self.texts(elf.DT_RUNPATH) or self.texts(elf.DT_RPATH)
+        entries = tuple(texts[-1].split(":")) if any(texts) else ()
+        return entries, "RUNPATH" if elf.DT_RUNPATH in self.tags else "RPATH" if texts else None
 
 
 def read_binary(path: str, label: str) -> Binary | None:
-    """None for a file that is not an ELF executable or shared library, such as a debug file."""
+    """Return None for a file that is not an ELF program or shared library, such as a debug file."""
     with open(path, "rb") as file:
         if file.read(4) != elf.MAGIC:
             return None
     with open_image(path, label) as image:
         if image.kind not in (elf.ET_EXEC, elf.ET_DYN) or _is_debug_file(image):
             return None
-        loads = [segment for segment in image.segments if segment.kind == elf.PT_LOAD]
-        if any(load.size and load.offset + load.size > image.size for load in loads):
+        _require_mappable(image)
+        return _binary(image, path, label)
+
+
+def _require_mappable(image: Image) -> None:
+    for load in image.segments_of(elf.PT_LOAD):
+        if load.size and load.offset + load.size > image.size:
             raise ValueError("it is cut short")
-        if image.target.is_cpu and any((load.address - load.offset) % _PAGE for load in loads):
+        if image.target.is_cpu and (load.address - load.offset) % _PAGE:
             raise ValueError("a segment is misaligned, as `strip` after an old patchelf leaves it")
-        entries = image.dynamic()
-        tags = dict(entries)
-        strings = image.offset_of(tags[elf.DT_STRTAB]) if entries else 0
 
-        def texts(wanted: int) -> tuple[str, ...]:
-            return tuple(image.text_at(strings + value) for tag, value in entries if tag == wanted)
 
-        defined = dict(_defined_versions(image, tags, strings))
-        needed = dict(_needed_versions(image, tags, strings))
-        search_path = texts(elf.DT_RUNPATH) or texts(elf.DT_RPATH)
-        soname = next(iter(texts(elf.DT_SONAME)), None)
-        interpreters = (each for each in image.segments if each.kind == elf.PT_INTERP)
-        interpreter = next((image.text_at(each.offset) for each in interpreters), None)
-        is_pie = tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE or (interpreter and not soname)
-        return Binary(
-            target=image.target,
-            soname=soname or None,
-            needed=texts(elf.DT_NEEDED),
-            search_path=tuple(search_path[-1].split(":")) if any(search_path) else (),
-            path_kind="RUNPATH" if elf.DT_RUNPATH in tags else "RPATH" if search_path else None,
-            interpreter=interpreter,
-            is_program=image.kind == elf.ET_EXEC or bool(is_pie),
-            defined_versions=tuple(defined.values()),
-            needed_versions=tuple(needed.values()),
-            has_version_table=elf.DT_VERSYM in tags,
-            wants_executable_stack=_wants_executable_stack(image),
-            isa_level=_isa_level(image),
-            page_size=math.gcd(*(math.gcd(s.align, s.address - s.offset) for s in loads)),
-            is_aligned=not any((s.address - s.offset) % max(s.align, 1) for s in loads),
-            symbols=Symbols(
-                path,
-                label,
-                defined,
-                {n: need.version for n, need in needed.items()},
-                {n: need.library for n, need in needed.items()},
-            ),
-        )
+def _binary(image: Image, path: str, label: str) -> Binary:
+    dynamic, loads = _Dynamic(image), image.segments_of(elf.PT_LOAD)
+    defined = dict(_defined_versions(image, dynamic.tags, dynamic.strings))
+    needed = dict(_needed_versions(image, dynamic.tags, dynamic.strings))
+    soname = next(iter(dynamic.texts(elf.DT_SONAME)), None)
+    interpreter = next((image.text_at(s.offset) for s in image.segments_of(elf.PT_INTERP)), None)
+    is_pie = dynamic.tags.get(elf.DT_FLAGS_1, 0) & elf.DF_1_PIE or (interpreter and not soname)
+    search_path, path_kind = dynamic.search_path()
+    filters = dynamic.texts(elf.DT_FILTER, elf.DT_AUXILIARY)
+    return Binary(
+        target=image.target,
+        soname=soname or None,
+        needed=(*dynamic.texts(elf.DT_NEEDED), *filters),
+        filters=filters,
+        optional=dynamic.texts(elf.DT_AUXILIARY),
+        search_path=search_path,
+        path_kind=path_kind,
+        interpreter=interpreter,
+        is_program=image.kind == elf.ET_EXEC or bool(is_pie),
+        defined_versions=tuple(defined.values()),
+        needed_versions=tuple(needed.values()),
+        has_version_table=elf.DT_VERSYM in dynamic.tags,
+        wants_executable_stack=_wants_executable_stack(image),
+        isa_level=_isa_level(image),
+        page_size=math.gcd(*(math.gcd(s.align, s.address - s.offset) for s in loads)),
+        is_aligned=not any((s.address - s.offset) % max(s.align, 1) for s in loads),
+        has_packed_relocations=elf.DT_RELR in dynamic.tags,
+        symbols=Symbols(
+            path,
+            label,
+            defined,
+            {index: need.version for index, need in needed.items()},
+            {index: need.library for index, need in needed.items()},
+        ),
+    )
+
+
+def trailing_bytes(binary: Binary) -> int:
+    """Return how many bytes at the end of the file belong to none of its parts, less padding."""
+    with open_image(binary.symbols.path, binary.symbols.label) as image:
+        header = image.header
+        sections = [each for each in image.sections() if each.kind != elf.SHT_NOBITS]
+        ends = [part.offset + part.size for part in image.segments]
+        ends += [part.offset + part.size for part in sections]
+        end = max(header.sections + header.section_size * header.section_count, *ends)
+        size = max(image.size - end, 0)
+        return size if size > _READ_AT_ONCE else len(image.read(end, size).strip(b"\0"))
 
 
 def _is_debug_file(image: Image) -> bool:
@@ -120,7 +175,7 @@ def code_hash(path: str, label: str) -> str | None:
         sections = [
             (name, section)
             for name, section in image.named_sections()
-            if section.kind == elf.SHT_PROGBITS
+            if section.kind in _CODE_SECTIONS
             and section.flags & elf.SHF_ALLOC
             and name not in _REWRITTEN_SECTIONS
         ]

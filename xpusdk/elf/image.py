@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 import struct
+import sys
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from xpusdk.elf import format as elf
-from xpusdk.errors import XpusdkError
+from xpusdk.errors import Kind, XpusdkError
 from xpusdk.text import from_raw
 
 
 class DamagedElfError(XpusdkError):
     """A file starts as ELF, and no loader could use it."""
 
+    kind = Kind.UNUSABLE_FILE
 
-class _Header(NamedTuple):
+
+class Header(NamedTuple):
     """The ELF header after its identity, in the file's order."""
 
     kind: int
@@ -38,48 +42,68 @@ class _Header(NamedTuple):
 class Image:
     """An open ELF file."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, *, with_segments: bool = True) -> None:
         self._descriptor = descriptor
         self.size = os.fstat(descriptor).st_size
         identity = self.read(0, 16)
         bits, self._order = {1: 32, 2: 64}[identity[4]], {1: "<", 2: ">"}[identity[5]]
-        header = _Header._make(self.unpack(elf.HEADER[bits], 16))
+        header = Header._make(self.unpack(elf.HEADER[bits], 16))
         self.kind = header.kind
         self.target = elf.Target(
             machine=header.machine, bits=bits, order=self._order, flags=header.flags
         )
-        self._header = header
+        self.header = header
         self.segments = []
-        for row in self.rows(elf.SEGMENT[bits], header.segments, header.segment_count):
+        for row in self.rows(
+            elf.SEGMENT[bits], header.segments, header.segment_count * with_segments
+        ):
             if bits == 64:
-                kind, flags, offset, address, _, size, _, align = row
+                kind, flags, offset, address, _, size, memory_size, align = row
             else:
-                kind, offset, address, _, size, _, flags, align = row
+                kind, offset, address, _, size, memory_size, flags, align = row
             self.segments.append(
-                elf.Segment(
-                    kind=kind, flags=flags, offset=offset, address=address, size=size, align=align
-                )
+                elf.Segment(kind, flags, offset, address, size, align, memory_size)
             )
 
+    def segments_of(self, kind: int) -> list[elf.Segment]:
+        """Return the segments of one kind, in the file's order."""
+        return [segment for segment in self.segments if segment.kind == kind]
+
+    def write(self, layout: str, offset: int, *values: int | bytes) -> None:
+        """Overwrite one record. The image must have been opened for writing."""
+        os.pwrite(self._descriptor, struct.pack(self._order + layout, *values), offset)
+
+    def words(self, code: str, offset: int, size: int) -> array[int]:
+        """Return a table as an array of numbers, which is much faster to search than rows."""
+        table = array(code, self.read(offset, size))
+        if (self._order == "<") != (sys.byteorder == "little"):
+            table.byteswap()
+        return table
+
     def read(self, offset: int, size: int) -> bytes:
+        """Return bytes of the file. It raises ValueError past the end."""
         if size and offset + size > self.size:
             raise ValueError("it is cut short")
         return os.pread(self._descriptor, size, offset) if size else b""
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        """Return one record of a `struct` layout."""
         return next(self.rows(layout, offset, 1))
 
     def rows(self, layout: str, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
+        """Yield `count` records of a `struct` layout."""
         record = struct.Struct(self._order + layout)
         return record.iter_unpack(self.read(offset, record.size * count))
 
     def offset_of(self, address: int) -> int:
+        """Return where in the file an address is loaded from."""
         for segment in self.segments:
             if segment.kind == elf.PT_LOAD and 0 <= address - segment.address < segment.size:
                 return segment.offset + address - segment.address
         raise ValueError(f"address {address:#x} is in no segment")
 
     def text_at(self, offset: int) -> str:
+        """Return the string that starts at an offset."""
         data = b""
         while b"\0" not in data:
             if not (more := os.pread(self._descriptor, 256, offset + len(data))):
@@ -88,17 +112,19 @@ class Image:
         return from_raw(data.partition(b"\0")[0])
 
     def sections(self) -> list[elf.Section]:
-        header = self._header
+        """Return the section headers."""
+        header = self.header
         rows = self.rows(elf.SECTION[self.target.bits], header.sections, header.section_count)
         return [
-            elf.Section(name=name, kind=kind, flags=flags, address=at, offset=offset, size=size)
-            for name, kind, flags, at, offset, size, *_ in rows
+            elf.Section(name, kind, flags, address, offset, size, align)
+            for name, kind, flags, address, offset, size, _, _, align, _ in rows
         ]
 
     def named_sections(self) -> list[tuple[str, elf.Section]]:
+        """Return each section header with its name."""
         sections = self.sections()
         return [
-            (self.text_at(sections[self._header.section_names].offset + section.name), section)
+            (self.text_at(sections[self.header.section_names].offset + section.name), section)
             for section in sections
         ]
 
@@ -116,9 +142,9 @@ class Image:
 
 
 @contextmanager
-def open_image(path: str, label: str) -> Iterator[Image]:
+def open_image(path: str, label: str, *, writable: bool = False) -> Iterator[Image]:
     """Open an ELF file. A fault in its structure becomes an error that names `label`."""
-    with open(path, "rb", buffering=0) as file:
+    with open(path, "r+b" if writable else "rb", buffering=0) as file:
         try:
             yield Image(file.fileno())
         except (ValueError, LookupError, OverflowError, struct.error) as error:

@@ -33,6 +33,7 @@ class Load(NamedTuple):
 
 
 def is_relative_to_origin(entry: str) -> bool:
+    """Return whether the entry starts with $ORIGIN."""
     return _ORIGIN.match(entry) is not None
 
 
@@ -95,6 +96,7 @@ class Loader:
         return None
 
     def load(self, root: str) -> Load:
+        """Return what a fresh process gets when it loads this file."""
         scope = [root]
         found = {soname: root} if (soname := self.binaries[root].soname) else {}
         outside, blocked = [], {}
@@ -107,7 +109,7 @@ class Loader:
                     continue
                 hit = self.find(path, name, own if binary.path_kind == "RUNPATH" else passed_on)
                 if hit is None:
-                    outside.append(Need(path, name))
+                    outside += [Need(path, name)] * (name not in binary.optional)
                 elif hit not in self.binaries:
                     blocked[Need(path, name)] = hit
                 else:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import subprocess
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from xpusdk.elf import edits, skeleton
 from xpusdk.elf.binary import Binary, read_binary
+from xpusdk.elf.image import open_image
 from xpusdk.errors import XpusdkError
+from xpusdk.files import clone
 from xpusdk.text import raw
 
 _LARGEST_PAGE = {"x86_64": 0x1000, "s390x": 0x1000, "riscv64": 0x1000}
@@ -24,8 +28,12 @@ class Patch(NamedTuple):
     # NEEDED entries, and the names that replace them.
     renamed: tuple[tuple[str, str], ...] = ()
     soname: str | None = None
+    # Whether its STB_GNU_UNIQUE symbols become weak, and those that a library defines instead.
+    weakens: bool = False
+    deferred: tuple[str, ...] = ()
 
     def applied_to(self, binary: Binary) -> Binary:
+        """Return the binary as it will read after this patch."""
         renamed = dict(self.renamed)
         return binary._replace(
             search_path=self.search_path,
@@ -33,6 +41,8 @@ class Patch(NamedTuple):
             soname=self.soname or binary.soname,
             # patchelf sorts the new names, and puts them first.
             needed=(*sorted(self.added), *(renamed.get(name, name) for name in binary.needed)),
+            filters=tuple(renamed.get(name, name) for name in binary.filters),
+            optional=tuple(renamed.get(name, name) for name in binary.optional),
             needed_versions=tuple(
                 need._replace(library=renamed.get(need.library, need.library))
                 for need in binary.needed_versions
@@ -41,38 +51,75 @@ class Patch(NamedTuple):
         )
 
 
-def patch_file(source: str | Path, target: Path, binary: Binary, patch: Patch, label: str) -> None:
+def patch_file(source: str, target: Path, binary: Binary, patch: Patch, label: str) -> None:
+    """Write the patched file to `target`, and fail unless it reads back as intended."""
+    expected = _facts(patch.applied_to(binary))
     if binary.target.arch == "sw_64":
         raise XpusdkError(
             f"{label} needs a patch, and patchelf does not work on sw_64",
-            expected=_facts(patch.applied_to(binary)),
+            expected=expected,
             found=_facts(binary),
             hint="link it with that -rpath, and against those names",
         )
+    filters = {old: new for old, new in patch.renamed if old in binary.filters}
+    _run_on_skeleton(_arguments(patch, filters), source, target, label)
+    with open_image(str(target), f"the patched {label}", writable=True) as image:
+        if filters:
+            edits.rename_filters(image, filters)
+        if patch.weakens or patch.deferred:
+            edits.separate_unique_symbols(image, weaken=patch.weakens, deferred={*patch.deferred})
+    result = read_binary(str(target), f"the patched {label}")
+    if (found := result and _facts(result)) != expected:
+        raise XpusdkError(f"patchelf spoiled {label}", expected=expected, found=found)
+
+
+def _arguments(patch: Patch, filters: Mapping[str, str]) -> list[str]:
     arguments = ["--force-rpath"] if patch.path_kind == "RPATH" else []
     arguments += ["--set-rpath", ":".join(patch.search_path)] if patch.path_kind else []
     arguments += ["--set-soname", patch.soname] if patch.soname else []
-    for name in patch.added:
+    for name in (*patch.added, *filters.values()):
         arguments += ["--add-needed", name]
     for old, new in patch.renamed:
         arguments += ["--replace-needed", old, new]
+    return arguments
+
+
+def _run_on_skeleton(arguments: list[str], source: str, target: Path, label: str) -> None:
+    if not arguments:
+        clone(source, target)
+    elif not (cuts := skeleton.cuts_of(source, label)):
+        _run(arguments, Path(source), target, label)
+    else:
+        thin = target.with_name(f"{target.name}.skeleton")
+        try:
+            skeleton.write_skeleton(source, cuts, thin)
+            _run(arguments, thin, thin, label)
+            skeleton.write_whole(thin, source, cuts, target)
+        finally:
+            thin.unlink(missing_ok=True)
+
+
+def _run(arguments: list[str], source: Path, target: Path, label: str) -> None:
     if any(argument.startswith("@") for argument in arguments):
         raise XpusdkError(f"{label} cannot be patched: patchelf takes a leading @ for a file")
     # As bytes, so that the locale has no say.
-    encoded = map(raw, arguments)
-    command: list[str | bytes | Path] = [_program(), *encoded, "--output", target, source]
+    command: list[str | bytes | Path] = [
+        _program(),
+        *map(raw, arguments),
+        "--output",
+        target,
+        source,
+    ]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         reason = done.stderr.strip() or f"exit code {done.returncode}"
         raise XpusdkError(f"patchelf cannot patch {label}", where=target.parent, found=reason)
-    result = read_binary(str(target), f"the patched {label}")
-    expected, found = _facts(patch.applied_to(binary)), result and _facts(result)
-    if found != expected:
-        raise XpusdkError(f"patchelf spoiled {label}", expected=expected, found=found)
+    target.chmod(0o644)
 
 
 @cache
 def patchelf_version() -> str:
+    """Return the version of the installed patchelf."""
     return metadata.version("patchelf")
 
 

@@ -7,6 +7,7 @@ dynamic tables: with the SONAME in the loader's, the stub would satisfy its own 
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from xpusdk.elf import format as elf
 from xpusdk.elf.binary import Binary
 from xpusdk.elf.image import open_image
-from xpusdk.elf.symbols import Definition, definitions
+from xpusdk.elf.symbols import Definition, definitions, sysv_hash
 from xpusdk.text import raw
 
 # Large enough for aarch64 kernels with 64K pages.
@@ -26,6 +27,9 @@ _WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
 # section and the symbol's value, so both are aligned for any vector type.
 _HOMES = (".text", ".bss", ".tbss")
 _MAX_ALIGN = 64
+# Data that is aligned more than that claims to be in a section of its own.
+_WIDE_HOME = ".bss.aligned"
+LOADER_SECTION = ".loader"
 
 
 class _Section(NamedTuple):
@@ -38,6 +42,8 @@ class _Section(NamedTuple):
     info: int = 0
     entry_size: int = 0
     flags: int = elf.SHF_ALLOC
+    # If set, it is its address too.
+    align: int = 0
 
 
 class _Strings:
@@ -56,11 +62,12 @@ class _Strings:
 
 
 def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
-    """A stub for the 64-bit library `real`, which is found as `name` on `search_path`."""
+    """Return a stub for the 64-bit library `real`, which is found as `name` on `search_path`."""
     order, versions = real.target.order, real.symbols.defined_versions
     with open_image(real.symbols.path, real.symbols.label) as image:
         # Sorted, since patchelf and strip may reorder the real table and renumber its sections.
         symbols = sorted(definitions(image), key=lambda each: (each.name, each.version_index))
+        wide = _wide_data(symbols, image.sections())
     texts = [name, search_path, *versions.values()]
     strings = _Strings([*map(raw, texts), *(symbol.name for symbol in symbols)])
     first_home = 8 if versions else 6
@@ -68,7 +75,7 @@ def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
         _Section(
             ".dynsym",
             elf.SHT_DYNSYM,
-            _symbol_table(order, symbols, strings, first_home),
+            _symbol_table(order, symbols, strings, first_home, wide),
             link=_DYNSTR,
             info=1,
             entry_size=24,
@@ -101,7 +108,7 @@ def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
     for_linkers = dynamic((elf.DT_SONAME, strings[name]))
     for_loader = dynamic((elf.DT_NEEDED, strings[name]), (elf.DT_RUNPATH, strings[search_path]))
     sections += [
-        _Section(".loader", elf.SHT_PROGBITS, for_loader, flags=_WRITABLE),
+        _Section(LOADER_SECTION, elf.SHT_PROGBITS, for_loader, flags=_WRITABLE),
         _Section(
             ".dynamic", elf.SHT_DYNAMIC, for_linkers, link=_DYNSTR, entry_size=16, flags=_WRITABLE
         ),
@@ -109,7 +116,20 @@ def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
         _Section(".bss", elf.SHT_NOBITS, flags=_WRITABLE),
         _Section(".tbss", elf.SHT_NOBITS, flags=_WRITABLE | elf.SHF_TLS),
     ]
+    if wide:
+        align = max(wide.values())
+        sections.append(_Section(_WIDE_HOME, elf.SHT_NOBITS, flags=_WRITABLE, align=align))
     return _file(real.target, sections)
+
+
+def _wide_data(symbols: Iterable[Definition], sections: Sequence[elf.Section]) -> dict[int, int]:
+    """The alignment of each variable that has more than 64 bytes of it, by address."""
+    aligns = (
+        (each.value, math.gcd(each.value, sections[each.section].align or 1))
+        for each in symbols
+        if each.info & 0xF == elf.STT_OBJECT and each.section < len(sections)
+    )
+    return {address: align for address, align in aligns if align > _MAX_ALIGN}
 
 
 def is_stub(binary: Binary) -> bool:
@@ -118,13 +138,24 @@ def is_stub(binary: Binary) -> bool:
     return len(binary.needed) == 1 and not symbols.imports and not symbols.exports.names
 
 
+def has_code(binary: Binary) -> bool:
+    """Return whether any of it is executable, as no part of a stub is."""
+    with open_image(binary.symbols.path, binary.symbols.label) as image:
+        return any(load.flags & elf.PF_X for load in image.segments_of(elf.PT_LOAD))
+
+
 def _symbol_table(
-    order: str, symbols: Sequence[Definition], strings: _Strings, first_home: int
+    order: str,
+    symbols: Sequence[Definition],
+    strings: _Strings,
+    first_home: int,
+    wide: Mapping[int, int],
 ) -> bytes:
     rows, row = [bytes(24)], struct.Struct(order + "IBBHQQ")
     # Linkers take symbols with one value for aliases. So equal data stays equal, and apart from
     # the functions.
     places: dict[tuple[str, int], int] = {}
+    widest = max(wide.values(), default=0)
     for symbol in symbols:
         kind, info = symbol.info & 0xF, symbol.info
         if kind == elf.STT_GNU_IFUNC:
@@ -133,6 +164,9 @@ def _symbol_table(
         section, value = first_home + _HOMES.index(home), _MAX_ALIGN
         if symbol.section == elf.SHN_ABS:
             section, value = elf.SHN_ABS, symbol.value
+        elif home == ".bss" and symbol.value in wide:
+            place = places.setdefault((home, symbol.value), len(places) + 2)
+            section, value = first_home + len(_HOMES), 2 * widest * place + wide[symbol.value]
         elif kind != elf.STT_FUNC:
             value *= places.setdefault((home, symbol.value), len(places) + 2)
         rows.append(
@@ -145,7 +179,7 @@ def _version_definitions(order: str, names: Mapping[int, str], strings: _Strings
     return b"".join(
         struct.pack(
             order + elf.VERDEF + elf.VERDAUX,
-            *(1, elf.VER_FLG_BASE if index == 1 else 0, index, 1, _sysv_hash(name)),
+            *(1, elf.VER_FLG_BASE if index == 1 else 0, index, 1, sysv_hash(raw(name))),
             *(20, 0 if index == max(names) else 28, strings[name], 0),
         )
         for index, name in sorted(names.items())
@@ -157,7 +191,7 @@ def _file(target: elf.Target, loaded: Sequence[_Section]) -> bytes:
     names = _Strings(raw(name) for name in (*(each.name for each in loaded), ".shstrtab"))
     sections = [*loaded, _Section(".shstrtab", elf.SHT_STRTAB, names.data, flags=0)]
     *offsets, table = _offsets(sections)
-    index = [section.name for section in sections].index(".loader")
+    index = [section.name for section in sections].index(LOADER_SECTION)
     dynamic, size, end = offsets[index], len(sections[index].data), offsets[-1]
     read_write = elf.PF_R | elf.PF_W
 
@@ -179,11 +213,12 @@ def _file(target: elf.Target, loaded: Sequence[_Section]) -> bytes:
         parts.append(section.data.ljust(stop - start, b"\0"))
     parts.append(bytes(64))
     for section, offset in zip(sections, offsets, strict=True):
-        align = _MAX_ALIGN if section.kind == elf.SHT_NOBITS else 8
+        align = section.align or (_MAX_ALIGN if section.kind == elf.SHT_NOBITS else 8)
+        address = section.align or offset * bool(section.flags)
         parts.append(
             pack(
                 elf.SECTION[64],
-                *(names[section.name], section.kind, section.flags, offset * bool(section.flags)),
+                *(names[section.name], section.kind, section.flags, address),
                 *(offset, len(section.data), section.link, section.info, align, section.entry_size),
             )
         )
@@ -197,11 +232,3 @@ def _offsets(sections: Sequence[_Section]) -> list[int]:
         end = offsets[-1] + len(section.data)
         offsets.append(end + -end % _MAX_ALIGN)
     return offsets
-
-
-def _sysv_hash(name: str) -> int:
-    value = 0
-    for byte in raw(name):
-        value = (value << 4) + byte
-        value = (value ^ (value >> 24 & 0xF0)) & 0x0FFFFFFF
-    return value

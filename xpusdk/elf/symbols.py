@@ -5,7 +5,7 @@ Names stay bytes until they are shown.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -39,9 +39,30 @@ class Exports(NamedTuple):
     unversioned: frozenset[bytes]
 
     def offer(self, name: bytes, version: str | None) -> bool:
+        """Return whether a reference with this name and version finds a symbol."""
         if version is None:
             return name in self.names
         return name in self.unversioned or name in self.versioned.get(version, ())
+
+
+class HashTable(NamedTuple):
+    """The buckets and chains of DT_GNU_HASH, through which the loader finds a symbol."""
+
+    buckets: Sequence[int]
+    # The index of the symbol that the first chain entry stands for.
+    first: int
+    chains: Sequence[int]
+
+    def finds(self, name: bytes) -> bool:
+        """Return whether the name's bucket leads to an entry with its hash."""
+        code = gnu_hash(name)
+        start = self.buckets[code % len(self.buckets)] - self.first if self.buckets else -1
+        for index in range(start, len(self.chains) if start >= 0 else start):
+            if self.chains[index] | 1 == code | 1:
+                return True
+            if self.chains[index] & 1:
+                break
+        return False
 
 
 class Symbols:
@@ -64,9 +85,10 @@ class Symbols:
 
     @cached_property
     def imports(self) -> tuple[Import, ...]:
+        """The symbols that it leaves undefined."""
         with open_image(self.path, self.label) as image:
             tags = dict(image.dynamic())
-            if not (count := _count(image, tags)):
+            if not (count := symbol_count(image, tags)):
                 return ()
             strings, versions = image.offset_of(tags[elf.DT_STRTAB]), _versions(image, tags, count)
             table = image.rows(
@@ -85,10 +107,11 @@ class Symbols:
 
     @cached_property
     def exports(self) -> Exports:
+        """The symbols that it defines."""
         by_number: dict[int, list[bytes]] = {}
         with open_image(self.path, self.label) as image:
             tags = dict(image.dynamic())
-            if (count := _count(image, tags)) and not _finds_nothing(image, tags):
+            if (count := symbol_count(image, tags)) and not _finds_nothing(image, tags):
                 strings = image.read(image.offset_of(tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ])
                 table = image.rows(
                     _SYMBOL[image.target.bits], image.offset_of(tags[elf.DT_SYMTAB]), count
@@ -117,8 +140,15 @@ class Symbols:
         names_found = unversioned.union(visible) if visible else unversioned
         return Exports(names=names_found, versioned=versioned, unversioned=unversioned)
 
+    @cached_property
+    def unique(self) -> frozenset[bytes]:
+        """The STB_GNU_UNIQUE symbols, which the loader joins across all files of a process."""
+        with open_image(self.path, self.label) as image:
+            return frozenset(name for _, name in unique_symbols(image))
+
     @property
     def uses_dlopen(self) -> bool:
+        """Whether it may open libraries at run time."""
         return any(symbol.name in (b"dlopen", b"dlmopen") for symbol in self.imports)
 
     def renaming(self, names: Mapping[str, str]) -> Symbols:
@@ -138,7 +168,17 @@ class Symbols:
         return words[code // bits % len(words)] & mask == mask
 
     def offer(self, symbol: Import) -> bool:
-        return self.may_export(symbol.name) and self.exports.offer(symbol.name, symbol.version)
+        """Return whether the loader would find the symbol here."""
+        return self.is_hashed(symbol.name) and self.exports.offer(symbol.name, symbol.version)
+
+    def is_hashed(self, name: bytes) -> bool:
+        """Return whether the Bloom filter and the hash table lead to a symbol of this name."""
+        return self.may_export(name) and (self._hash_table is None or self._hash_table.finds(name))
+
+    @cached_property
+    def _hash_table(self) -> HashTable | None:
+        with open_image(self.path, self.label) as image:
+            return hash_table(image)
 
     @cached_property
     def _bloom(self) -> tuple[tuple[int, ...], int, int] | None:
@@ -160,8 +200,9 @@ class Definition(NamedTuple):
 
 
 def definitions(image: Image) -> Iterator[Definition]:
+    """Yield the symbols that a 64-bit file defines for others."""
     tags = dict(image.dynamic())
-    if not (count := _count(image, tags)):
+    if not (count := symbol_count(image, tags)):
         return
     strings = image.read(image.offset_of(tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ])
     table = image.rows("IBBHQQ", image.offset_of(tags[elf.DT_SYMTAB]), count)
@@ -179,8 +220,42 @@ def definitions(image: Image) -> Iterator[Definition]:
             )
 
 
+def unique_symbols(image: Image) -> Iterator[tuple[int, bytes]]:
+    """Yield the index and name of each STB_GNU_UNIQUE symbol of a 64-bit file."""
+    tags = dict(image.dynamic())
+    if image.target.bits != 64 or not (count := symbol_count(image, tags)):
+        return
+    table, strings = (image.offset_of(tags[tag]) for tag in (elf.DT_SYMTAB, elf.DT_STRTAB))
+    for index, info in enumerate(image.read(table, 24 * count)[4::24]):
+        if info >> 4 == elf.STB_GNU_UNIQUE:
+            yield index, raw(image.text_at(strings + image.unpack("I", table + 24 * index)[0]))
+
+
+def hash_table(image: Image) -> HashTable | None:
+    """Return None for a file that has only the older DT_HASH."""
+    tags = dict(image.dynamic())
+    if elf.DT_GNU_HASH not in tags:
+        return None
+    start = image.offset_of(tags[elf.DT_GNU_HASH])
+    bucket_count, first, bloom_words, _ = image.unpack("IIII", start)
+    start += 16 + bloom_words * image.target.bits // 8
+    buckets = image.words("I", start, 4 * bucket_count)
+    hashed = max(symbol_count(image, tags) - first, 0) if any(buckets) else 0
+    return HashTable(buckets, first, image.words("I", start + 4 * bucket_count, 4 * hashed))
+
+
+def sysv_hash(name: bytes) -> int:
+    """Return the hash that version records carry."""
+    value = 0
+    for byte in name:
+        value = (value << 4) + byte
+        value = (value ^ (value >> 24 & 0xF0)) & 0x0FFFFFFF
+    return value
+
+
 @lru_cache(maxsize=1 << 16)
 def gnu_hash(name: bytes) -> int:
+    """Return the hash by which DT_GNU_HASH finds a name."""
     value = 5381
     for byte in name:
         value = (value * 33 + byte) & 0xFFFFFFFF
@@ -217,7 +292,7 @@ def _versions(image: Image, tags: Mapping[int, int], count: int) -> tuple[int, .
     return image.unpack(f"{count}H", image.offset_of(tags[elf.DT_VERSYM]))
 
 
-def _count(image: Image, tags: Mapping[int, int]) -> int:
+def symbol_count(image: Image, tags: Mapping[int, int]) -> int:
     """How many symbols there are, which only the section headers or a hash table tell."""
     if elf.DT_SYMTAB not in tags:
         return 0

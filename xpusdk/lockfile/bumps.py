@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import quote
 
+from xpusdk import formats
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.components import in_url
 from xpusdk.lockfile.edit import Change
-from xpusdk.lockfile.model import Lockfile, Variant
+from xpusdk.lockfile.model import Lockfile, Request, Variant
 from xpusdk.lockfile.plan import version_of
+from xpusdk.lockfile.requests import file_name_of
 from xpusdk.lockfile.selection import Selection, require_known
 
 
@@ -21,49 +24,110 @@ def changes_for(
     *,
     only_its_distro: bool,
 ) -> Iterator[Change]:
-    """The selection says which variant is meant. Distros that share its version move with it."""
-    require_known("component", [*versions, *urls], lockfile.components)
+    """Yield the edits. The selection says which variant is meant; distros that agree move too."""
+    require_known("component", [*versions, *urls], {**lockfile.components, **lockfile.requests})
     for name, version in versions.items():
-        index, variant = _holder(lockfile, name, "version", selection)
-        owner = lockfile.components[name].version_owner
-        if owner != name and index is None:
-            if versions.get(owner) != version:
-                hint = f"bump {owner}={version} to move both"
-                raise XpusdkError(f"{name} has the version of {owner}", hint=hint)
-            continue
-        moved = _moved(name, variant.versions, selection.distro, only_its_distro)
-        values = {**variant.versions, **dict.fromkeys(moved, version)}
-        if values != variant.versions:
-            is_uniform = moved == lockfile.distros.keys()
-            yield Change(
-                name, variant=index, key="version", value=version if is_uniform else values
+        if request := name in lockfile.requests and lockfile.requests[name].request:
+            yield from _request_changes(
+                name, request, lockfile.requests[name].asked_version, version
             )
+        elif _has_own_version(lockfile, name, versions, selection):
+            yield from _version_changes(lockfile, name, version, selection, only_its_distro)
     for name, url in urls.items():
-        index, variant = _holder(lockfile, name, "url", selection)
-        old = {distro: each.url_template for distro, each in variant.locations.items()}
-        version = versions.get(name) or version_of(lockfile, name, selection) or ""
-        template = url if "{version}" in url else with_placeholder(url, in_url(version))
-        if only_its_distro and len(lockfile.distros) > 1:
-            yield Change(name, variant=index, key="url", value={**old, selection.distro: template})
-        elif len(set(old.values())) > 1 and "{name}" not in url:
-            hint = "put {name} into the URL, or choose one with --distro"
-            raise XpusdkError(f"{name} has another archive for each distro", hint=hint)
-        else:
-            is_uniform = "{name}" in url or old.keys() == lockfile.distros.keys()
-            yield Change(
-                name,
-                variant=index,
-                key="url",
-                value=template if is_uniform else dict.fromkeys(old, template),
+        if name in lockfile.requests:
+            raise XpusdkError(
+                f"{name} comes from an index, so it has no URL to change",
+                hint=f"bump {name}=VERSION",
             )
+        version = versions.get(name) or version_of(lockfile, name, selection) or ""
+        template = url if "{version" in url else with_placeholder(url, version)
+        yield _url_change(lockfile, name, template, selection, only_its_distro)
+        yield from _format_changes(lockfile, name, url, selection)
+
+
+def held_variant(lockfile: Lockfile, name: str, index: int) -> Change:
+    """Return the edit that gives a variant a version of its own: the one that it has now."""
+    versions = lockfile.components[name].variants[index].versions
+    is_uniform = versions.keys() == lockfile.distros.keys() and len(set(versions.values())) == 1
+    return Change(
+        _table(name, index), "version", next(iter(versions.values())) if is_uniform else versions
+    )
+
+
+def _table(name: str, variant: int | None) -> tuple[str | int, ...]:
+    return ("components", name) if variant is None else ("components", name, "variants", variant)
+
+
+def _request_changes(name: str, request: Request, old: str, new: str) -> Iterator[Change]:
+    if request.kind == "gcc" and new != request.spec:
+        yield Change((name,), "gcc", new)
+    elif request.kind != "gcc" and new != old:
+        yield Change(_table(name, None), "version", new)
+
+
+def _has_own_version(
+    lockfile: Lockfile, name: str, versions: Mapping[str, str], selection: Selection
+) -> bool:
+    owner = lockfile.components[name].version_owner
+    if owner == name or _holder(lockfile, name, "version", selection)[0] is not None:
+        return True
+    if versions.get(owner) != versions[name]:
+        hint = f"bump {owner}={versions[name]} to move both"
+        raise XpusdkError(f"{name} has the version of {owner}", hint=hint)
+    return False
+
+
+def _version_changes(
+    lockfile: Lockfile, name: str, version: str, selection: Selection, only_its_distro: bool
+) -> Iterator[Change]:
+    index, variant = _holder(lockfile, name, "version", selection)
+    moved = _moved(name, variant.versions, selection.distro, only_its_distro)
+    values = {**variant.versions, **dict.fromkeys(moved, version)}
+    if values != variant.versions:
+        is_uniform = moved == lockfile.distros.keys()
+        yield Change(_table(name, index), "version", version if is_uniform else values)
+
+
+def _url_change(
+    lockfile: Lockfile, name: str, template: str, selection: Selection, only_its_distro: bool
+) -> Change:
+    index, variant = _holder(lockfile, name, "url", selection)
+    old = {distro: each.url_template for distro, each in variant.locations.items()}
+    if only_its_distro and len(lockfile.distros) > 1:
+        return Change(_table(name, index), "url", {**old, selection.distro: template})
+    if len(set(old.values())) > 1 and "{name}" not in template:
+        hint = "put {name} into the URL, or choose one with --distro"
+        raise XpusdkError(f"{name} has another archive for each distro", hint=hint)
+    is_uniform = "{name}" in template or old.keys() == lockfile.distros.keys()
+    return Change(
+        _table(name, index), "url", template if is_uniform else dict.fromkeys(old, template)
+    )
+
+
+def _format_changes(
+    lockfile: Lockfile, name: str, url: str, selection: Selection
+) -> Iterator[Change]:
+    """The format follows the file's name, unless the old name did not suggest it either."""
+    component, new = lockfile.components[name], file_name_of(url)
+    location = component.variant_for(selection.active).locations.get(selection.distro)
+    was, now = formats.by_name(file_name_of(location.url) if location else ""), formats.by_name(new)
+    if now and now != was and formats.key_for(new) != component.format:
+        yield Change(_table(name, None), "format", formats.key_for(new))
 
 
 def with_placeholder(text: str, version: str) -> str:
-    """With `{version}` wherever the version stands as a whole, outside a URL's host."""
+    """Return it with a placeholder wherever the version stands whole, outside a URL's host."""
     host = re.match(r"(\w+://[^/]*)?", text)
     assert host is not None
-    whole = rf"(?<![\dA-UW-Za-uw-z])(?<!\d\.){re.escape(version)}(?![\dA-Za-z]|\.\d)"
-    return host[0] + re.sub(whole, "{version}", text[host.end() :]) if version else text
+    rest = text[host.end() :]
+    spellings = {quote(version, ""): "{version_escaped}"} if host[0] else {}
+    spellings[in_url(version) if host[0] else version] = "{version}"
+    for spelling, placeholder in spellings.items() if version else ():
+        pattern = re.sub(r"%\w\w", r"(?i:\g<0>)", re.escape(spelling))
+        rest = re.sub(
+            rf"(?<![\dA-UW-Za-uw-z])(?<!\d\.){pattern}(?![\dA-Za-z]|\.\d)", placeholder, rest
+        )
+    return host[0] + rest
 
 
 def _holder(

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from urllib.parse import quote
 
+from xpusdk import formats
 from xpusdk.lockfile import rules
-from xpusdk.lockfile.model import FORMATS, Component, Location, Variant
+from xpusdk.lockfile.model import MAX_NESTING, Component, Location, Releases, Variant
+from xpusdk.lockfile.requests import Answers, read_request
 from xpusdk.lockfile.table import Rule, Table, one_of, printable
 
 # All that may stand in a URL's path, so that `dev/20250417` keeps its slash.
 _PATH_CHARACTERS = "/+~:@!$&'()*,;="
 _INHERITED = ("version", "url", "name", "root", "expect")
+_COMMON = ("when", "license-files")
+# The further keys of each kind of component.
+_KEYS = {
+    "url": (*_INHERITED, "version-of", "variants", "format", "inner", "releases", "requires-dist"),
+    "conda": ("conda", "version", "channel"),
+    "pypi": ("pypi", "version", "index-url", "root", "requires-dist"),
+}
 
 
-def read_components(
-    top: Table, distros: Collection[str], term: Rule, source: str
-) -> dict[str, Component]:
-    tables = dict(top.table("components", required=True).tables(rules.name))
+def read_components(top: Table, answers: Answers, term: Rule, source: str) -> dict[str, Component]:
+    """Return the components, with each distro's archives. `source` is the lockfile's text."""
+    distros = answers.arches
+    tables = dict(top.table("components", required="toolchain" not in top).tables(rules.name))
     versions = {
         name: _versions(table, distros, source)
         for name, table in tables.items()
@@ -26,32 +35,75 @@ def read_components(
     }
     components = {}
     for name, table in tables.items():
-        table.allow(*_INHERITED, "version-of", "when", "variants", "format", "license-files")
+        request, asked = read_request(table), ""
+        table.allow(*_COMMON, *_KEYS[request.kind if request else "url"])
         if "version" in table and "version-of" in table:
             table.complain("version", "cannot stand beside `version-of`")
         owner = table.optional_text("version-of", one_of(versions)) or name
-        shared = versions.get(owner, {})
-        variants = []
-        for variant in table.array("variants"):
-            variant.allow("when", *_INHERITED)
-            if not variant.data.get("when"):
-                variant.complain("when", "is missing")
-            own = _versions(variant, distros, source) if "version" in variant else shared
-            variants.append(_variant(variant, table, variant.texts("when", term), own, distros))
+        if request:
+            asked, root = (
+                table.optional_text("version") or "",
+                table.optional_text("root", rules.relative_path),
+            )
+            variants = [answers.variant(name, request, asked, root)]
+        else:
+            variants = list(_variants(table, versions.get(owner, {}), distros, term, source))
         components[name] = Component(
             version_owner=owner,
             when=table.texts("when", term),
-            variants=(*variants, _variant(table, table, (), shared, distros)),
-            format=table.optional_text("format", one_of(FORMATS)),
-            license_files=(
-                table.texts("license-files", rules.inner_path) if "license-files" in table else None
-            ),
+            variants=tuple(variants),
+            format=table.optional_text("format", one_of(formats.NAMED)),
+            license_files=table.texts("license-files", rules.inner_path)
+            if "license-files" in table
+            else None,
+            requires_dist=table.optional_text("requires-dist", rules.requirement),
+            request=request,
+            asked_version=asked,
+            releases=_releases(table.table("releases")) if "releases" in table else None,
+            inner=_inner(table),
         )
     return components
 
 
+def _variants(
+    component: Table, shared: Mapping[str, str], distros: Collection[str], term: Rule, source: str
+) -> Iterator[Variant]:
+    for variant in component.array("variants"):
+        variant.allow("when", *_INHERITED)
+        if not variant.data.get("when"):
+            variant.complain("when", "is missing")
+        own = _versions(variant, distros, source) if "version" in variant else shared
+        yield _variant(variant, component, variant.texts("when", term), own, distros)
+    yield _variant(component, component, (), shared, distros)
+
+
+def _inner(table: Table) -> tuple[str, ...]:
+    if isinstance(table.data.get("inner"), str):
+        return (table.text("inner", rules.inner_path),)
+    if len(globs := table.texts("inner", rules.inner_path)) > MAX_NESTING:
+        table.complain("inner", f"has more than the limit of {MAX_NESTING} levels")
+    return globs
+
+
+def _releases(table: Table) -> Releases:
+    if "dates" in table:
+        table.allow("dates")
+        return Releases(dates=table.text("dates", rules.date_format))
+    table.allow("dates", "page", "pattern")
+    page = table.text("page", lambda value: rules.url(f"{value.partition('?')[0].rstrip('/')}/x"))
+    return Releases(page=page, pattern=table.text("pattern", rules.version_pattern))
+
+
 def in_url(value: str) -> str:
+    """Return the text as it stands in a URL's path."""
     return quote(value, _PATH_CHARACTERS)
+
+
+def url_for(template: str, version: str, name: str | None = None) -> str:
+    """Return the URL of one version. Some servers need even `+` and `:` to be escaped."""
+    values = {"version": in_url(version), "version_escaped": quote(version, "")}
+    named = {} if name is None else {"name": in_url(_fill(name, {"version": version}))}
+    return _fill(template, values | named)
 
 
 def _by_distro(
@@ -98,24 +150,13 @@ def _variant(
     roots = by_distro("root", rules.relative_path) if "root" in owner("root") else {}
     locations = {}
     for distro, template in by_distro("url", printable).items():
-        if not template or distro not in versions or (names is not None and distro not in names):
+        name = None if names is None else names.get(distro)
+        if not template or distro not in versions or (names is not None and name is None):
             continue
-        named = {} if names is None else {"name": names[distro]}
-        url_template, root_template = _fill(template, named), _fill(roots.get(distro, ""), named)
-        if not versions[distro] and "{version}" in url_template + root_template:
-            component.complain("version", "is missing")
+        location = _location(template, roots.get(distro), name, versions[distro])
+        if not _is_valid(location, versions[distro], component, owner("url")):
             break
-        values = {"version": versions[distro]}
-        values |= {key: _fill(value, values) for key, value in named.items()}
-        url = _fill(template, {key: in_url(value) for key, value in values.items()})
-        if wanted := rules.url(url):
-            shown = re.sub(r"//[^/]*@", "//***@", url)
-            owner("url").complain("url", "is not valid", expected=wanted, found=shown)
-            break
-        root = rules.normal_path(_fill(roots[distro], values)) if distro in roots else None
-        locations[distro] = Location(
-            url=url, root=root, url_template=url_template, root_template=root_template
-        )
+        locations[distro] = location
     return Variant(
         when=when,
         versions=versions,
@@ -123,6 +164,30 @@ def _variant(
         expect=tuple(map(rules.normal_path, owner("expect").texts("expect", rules.inner_path))),
         own_keys=frozenset(key for key in _INHERITED if key in variant),
     )
+
+
+def _location(url: str, root: str | None, name: str | None, version: str) -> Location:
+    named = {} if name is None else {"name": name}
+    values = {"version": version}
+    values |= {key: _fill(value, values) for key, value in named.items()}
+    return Location(
+        url=url_for(url, version, name),
+        root=None if root is None else rules.normal_path(_fill(root, values)),
+        url_template=_fill(
+            url, {key: quote(text, _PATH_CHARACTERS + "{}") for key, text in named.items()}
+        ),
+        root_template=_fill(root or "", named),
+    )
+
+
+def _is_valid(location: Location, version: str, component: Table, url_owner: Table) -> bool:
+    if not version and "{version" in location.url_template + location.root_template:
+        component.complain("version", "is missing")
+        return False
+    if wanted := rules.url(location.url):
+        shown = re.sub(r"//[^/]*@", "//***@", location.url)
+        url_owner.complain("url", "is not valid", expected=wanted, found=shown)
+    return not wanted
 
 
 def _fill(template: str, values: Mapping[str, str]) -> str:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,89 +17,126 @@ import tomlkit
 
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing, sole_writer
-from xpusdk.lockfile.model import Pin
+from xpusdk.lockfile.model import Pin, Solution
 from xpusdk.lockfile.read import BOM, decode, read_text
-from xpusdk.lockfile.write import pin_table
+from xpusdk.lockfile.sections import Section, attached_comments, sections_of, text_of
+from xpusdk.lockfile.write import pin_table, solved_table
 
-_PIN_HEADER = re.compile(r"[ \t]*\[[ \t]*pins[ \t]*\.")
-_PIN_KEY = re.compile(r"""[ \t]*["']?(sha256|size|tree)\b""")
-_COMMENT_BLOCK = re.compile(r"(?:^[ \t]*(?:#.*)?\r?\n){8,}", re.MULTILINE)
-_FOLDED = re.compile(r"^#folded:(\d+):\r?\n", re.MULTILINE)
+# The tables that xpusdk writes, at the end of the file.
+GENERATED = ("solved", "pins")
+# tomlkit takes quadratic time.
+MAX_EDITED_LINES = 2000
 
 
 class Change(NamedTuple):
-    """A new value for a component's `version` or `url`."""
+    """A new value for one key of the recipe."""
 
-    component: str
-    # The variant's index, or None for the component's own table.
-    variant: int | None
+    # The keys that lead to its table, such as ("components", "xre", "variants", 0).
+    table: tuple[str | int, ...]
     key: str
-    # One text for all distros, or one for each.
-    value: str | Mapping[str, str]
-
-
-class _Written(NamedTuple):
-    """A pin as it stands in the file."""
-
-    comments: str
-    table: str
-    pin: Pin
+    # One text for all distros, or one for each. None removes the key.
+    value: str | Mapping[str, str] | None
 
 
 def with_changes(text: str, changes: Sequence[Change]) -> str:
-    def apply(document: Any) -> None:
-        for change in changes:
-            table = document["components"][change.component]
-            table = table if change.variant is None else table["variants"][change.variant]
-            if isinstance(change.value, str):
-                table[change.key] = change.value
-                continue
-            if not isinstance(table.get(change.key), dict):
-                table[change.key] = tomlkit.inline_table()
-            for distro, value in change.value.items():
-                if str(table[change.key].get(distro)) != value:
-                    table[change.key][distro] = value
-
+    """Return the text with these keys changed, and every other line as it was."""
     bom, body = _split_bom(text)
-    return bom + _edited(body, apply) if changes else text
+    for change in changes:
+        sections = sections_of(body)
+        start, stop = _span(sections, change.table)
+        part = text_of([sections[start]._replace(above=""), *sections[start + 1 : stop]])
+        edited = _edited(part, partial(_apply, change))
+        body = text_of(sections[:start]) + sections[start].above + edited + text_of(sections[stop:])
+    return bom + body
+
+
+def _span(sections: Sequence[Section], table: Sequence[str | int]) -> tuple[int, int]:
+    """The fewest sections that hold a table. tomlkit would reorder tables that others separate."""
+    for length in (2, 1):
+        path = tuple(table[:length])
+        found = [n for n, each in enumerate(sections) if each.path[: len(path)] == path]
+        if found and sections[found[0]].path == path:
+            return found[0], found[-1] + 1
+    return 0, max(
+        (n + 1 for n, each in enumerate(sections) if each.path[:1] == (table[0],)), default=1
+    )
+
+
+def _apply(change: Change, document: Any) -> None:
+    table = reduce(getitem, change.table, document)
+    if change.value is None:
+        table.pop(change.key, None)
+    elif isinstance(change.value, str):
+        table[change.key] = change.value
+    else:
+        if not isinstance(table.get(change.key), dict):
+            table[change.key] = tomlkit.inline_table()
+        for distro, value in change.value.items():
+            if str(table[change.key].get(distro)) != value:
+                table[change.key][distro] = value
 
 
 def with_tables(text: str, tables: str) -> str:
-    """Add tables to the end of the recipe, above the pins."""
-    lines, newline = _lines(text), _newline(text)
-    end = next((n for n, line in enumerate(lines) if _PIN_HEADER.match(line)), len(lines))
-    end = _comments_above(lines, end) if end < len(lines) else end
-    parts = ["".join(lines[:end]).rstrip() + newline, tables.replace("\n", newline)]
-    return newline.join(filter(None, [*parts, "".join(lines[end:])]))
+    """Return the text with more tables at the end of the recipe, above the pins."""
+    (bom, body), newline = _split_bom(text), _newline(text)
+    head, generated, tail = _parts(body, newline)
+    rest = [attached_comments(each)[1] + each.body for each in generated]
+    parts = [head.rstrip() + newline, tables.replace("\n", newline), *rest, tail]
+    return bom + newline.join(filter(None, parts))
 
 
-def with_pins(text: str, pins: Mapping[str, Pin], successors: Mapping[str, str]) -> str:
-    """Make `pins` the file's pins, sorted by URL.
+def with_pins(
+    text: str,
+    pins: Mapping[str, Pin],
+    solved: Mapping[tuple[str, str], Solution],
+    successors: Mapping[str, str],
+) -> str:
+    """Return the text with exactly these solutions and pins, each sorted.
 
-    The comments above a dropped pin move to its successor, or else stay in the file. Pins are
-    spliced as text because tomlkit counts such a comment as part of the table before it.
+    The comments above a dropped pin move to its successor, or else stay in the file.
     """
-    bom, body = _split_bom(text)
-    newline = _newline(body)
-    head, written, tail = _take_pins(body if body.endswith("\n") else body + newline)
-    comments = dict.fromkeys(pins, "")
-    for url, old in written.items():
-        heir = url if url in pins else successors.get(url, "")
-        if heir in pins:
-            comments[heir] += old.comments
-        elif old.comments:
-            head += old.comments + newline
-    tables = [
-        comments[url]
-        + (
-            written[url].table
-            if url in written and written[url].pin == pin
-            else pin_table(url, pin).replace("\n", newline)
-        )
-        for url, pin in sorted(pins.items())
-    ]
-    sections = [head.rstrip() + newline, *tables, *([tail.lstrip("\r\n")] if tail.strip() else [])]
-    return bom + newline.join(sections)
+    (bom, body), newline = _split_bom(text), _newline(text)
+    head, generated, tail = _parts(body, newline)
+    if set(GENERATED) & tomli.loads(head + tail).keys():
+        # Some were written another way, such as inline tables. They get the standard form.
+        head, tail = _edited(head + tail, lambda top: [top.pop(k, None) for k in GENERATED]), ""
+    tables: dict[tuple[str, ...], str] = {
+        ("solved", *key): solved_table(*key, solved[key]) for key in sorted(solved)
+    }
+    tables |= {("pins", url): pin_table(url, pins[url]) for url in sorted(pins)}
+    comments = dict.fromkeys(tables, "")
+    for old in generated:
+        above = attached_comments(old)[1]
+        heir = old.path if old.path in tables else ("pins", successors.get(old.path[1], ""))
+        if heir in tables:
+            comments[heir] += above
+        elif above:
+            head += newline + above
+        if old.path in tables and _says_the_same(old.body, tables[old.path]):
+            tables[old.path] = old.body.replace("\r\n", "\n")
+    written = (comments[path] + table.replace("\n", newline) for path, table in tables.items())
+    return bom + newline.join([head.rstrip() + newline, *written, *filter(None, [tail])])
+
+
+def _parts(body: str, newline: str) -> tuple[str, list[Section], str]:
+    """The text before the generated tables, those tables, and the text among and after them."""
+    head, generated, tail = "", list[Section](), ""
+    for each in sections_of(body if body.endswith("\n") else body + newline):
+        is_generated = (*each.path[:1], len(each.path)) in (("pins", 2), ("solved", 3))
+        other = attached_comments(each)[0] if is_generated else each.above + each.body
+        if not generated:
+            head += other
+        elif other.strip():
+            tail += other
+        generated += [each] * is_generated
+    return head, generated, tail.lstrip("\r\n")
+
+
+def _says_the_same(written: str, table: str) -> bool:
+    """Hashes may be written in upper case."""
+    with suppress(tomli.TOMLDecodeError):
+        return repr(tomli.loads(written)).lower() == repr(tomli.loads(table)).lower()
+    return False
 
 
 def update(path: Path, change: Callable[[str | None], str]) -> None:
@@ -137,55 +177,12 @@ def _newline(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
 
 
-def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def _edited(body: str, apply: Callable[[Any], None]) -> str:
-    """tomlkit is quadratic in a block of comments, so it sees each long one as a single line."""
-    blocks: list[str] = []
-
-    def fold(found: re.Match[str]) -> str:
-        blocks.append(found[0])
-        return f"#folded:{len(blocks) - 1}:{_newline(found[0])}"
-
-    folded = body if _FOLDED.search(body) else _COMMENT_BLOCK.sub(fold, body)
-    apply(document := tomlkit.parse(folded))
-    text = tomlkit.dumps(document)
-    return _FOLDED.sub(lambda found: blocks[int(found[1])], text) if blocks else text
-
-
-def _comments_above(lines: Sequence[str], index: int) -> int:
-    while index and lines[index - 1].lstrip().startswith("#"):
-        index -= 1
-    return index
-
-
-def _pin_spans(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """From each pin's header to its last key."""
-    start = end = None
-    for number, line in enumerate([*lines, "["]):
-        if start is not None and _PIN_KEY.match(line):
-            end = number + 1
-        elif line.strip() and not line.lstrip().startswith("#"):
-            if start is not None and end is not None:
-                yield start, end
-            start, end = number if _PIN_HEADER.match(line) else None, None
-
-
-def _take_pins(body: str) -> tuple[str, dict[str, _Written], str]:
-    """The text before the pins, the pins by URL, and the text among and after them."""
-    lines, written, others, position = _lines(body), {}, [], 0
-    for start, end in _pin_spans(lines):
-        first, table = _comments_above(lines, start), "".join(lines[start:end])
-        ((url, values),) = tomli.loads(table)["pins"].items()
-        pin = Pin(sha256=values["sha256"].lower(), size=values["size"], tree=values["tree"].lower())
-        written[url] = _Written(comments="".join(lines[first:start]), table=table, pin=pin)
-        others.append("".join(lines[position:first]))
-        position = end
-    head, *between = [*others, "".join(lines[position:])]
-    tail = "".join(part for part in between if part.strip())
-    if "pins" in tomli.loads(head + tail):
-        # Some were written another way, such as inline tables. They get the standard form.
-        return _edited(head + tail, lambda document: document.pop("pins")), written, ""
-    return head, written, tail
+def _edited(part: str, apply: Callable[[Any], object]) -> str:
+    if part.count("\n") > MAX_EDITED_LINES:
+        raise XpusdkError(
+            f"the table that must change is over the limit of {MAX_EDITED_LINES:,} lines",
+            hint="move its long comments above its header, or change it by hand",
+        )
+    apply(document := tomlkit.parse(part))
+    edited = tomlkit.dumps(document)
+    return re.sub(r"\r?\n", "\r\n", edited) if "\r\n" in part else edited

@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from glob import escape
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
+from xpusdk import formats
 from xpusdk.errors import XpusdkError
-from xpusdk.lockfile.model import Lockfile, Pin, Step, Usage, WheelLayout, holds
-from xpusdk.lockfile.selection import Selection, covering_selections, require_known
+from xpusdk.lockfile.model import (
+    DEFAULT_GLIBC,
+    TOOLCHAIN,
+    Component,
+    Lockfile,
+    Pin,
+    Request,
+    Solution,
+    Step,
+    Usage,
+    Variant,
+    WheelLayout,
+    holds,
+)
+from xpusdk.lockfile.read import parse
+from xpusdk.lockfile.requests import file_name_of, package_name
+from xpusdk.lockfile.selection import Selection, covering_selections, require_known, select
 
 FIELD_OFF = "False"
 LOCAL_SUFFIX = "+local"
+# The packages of a toolchain whose libraries a wheel may need.
+_RUNTIMES = ("libstdcxx", "libgcc", "libgomp", "libstdcxx-ng", "libgcc-ng")
 
 
 class Archive(NamedTuple):
-    """A component's download for one selection."""
+    """One download for one selection. An archive within a component is named `component/part`."""
 
     component: str
     version: str
@@ -32,20 +51,40 @@ class Archive(NamedTuple):
     override: Path | None = None
     # From someone else's recipe, whose author must not learn what its URL holds on this machine.
     is_foreign: bool = False
+    # The archive that is the wheel in which this one's libraries are installed, if any.
+    provider: str | None = None
+    # What a wheel requires in order to get this one.
+    requirement: str | None = None
+    inner: tuple[str, ...] = ()
+    # For a conda package: the archive whose steps copy from their merged files.
+    prefix: str | None = None
+    # For the package that an index was asked for: the request, and the whole answer.
+    request: Request | None = None
+    solution: Solution | None = None
+    # It is the toolchain's, and no step copies it.
+    is_runtime: bool = False
+
+    @property
+    def owner(self) -> str:
+        """The lockfile's component that it is, or is a part of."""
+        return self.component.partition("/")[0]
 
     @property
     def label(self) -> str:
+        """What messages call it."""
         return " ".join(filter(None, [self.component, self.version, "for", self.distro]))
 
     @property
     def file_name(self) -> str:
-        return unquote(urlsplit(self.url).path).rpartition("/")[2]
+        """The last part of its URL."""
+        return file_name_of(self.url)
 
     def require_pin(self) -> Pin:
+        """Return its pin, or fail with the way to get one."""
         if self.pin is None:
             raise XpusdkError(
                 f"{self.label} has no pin",
-                where=self.url,
+                where=self.url or None,
                 hint=f"run `xpusdk lock --distro {self.distro}` and commit the lockfile",
             )
         return self.pin
@@ -67,12 +106,44 @@ class Plan(NamedTuple):
     unselected_libraries: frozenset[str]
     # Whether the tree's libraries must find each other with no variable set.
     self_contained: bool = False
+    glibc: tuple[int, ...] | None = None
+    # The plan as the lockfile states it, if the recipes of providers have added to it.
+    stated: Plan | None = None
+    # Its packages. Those that are runtimes are among `archives` too.
+    toolchain: tuple[Archive, ...] = ()
+
+    @property
+    def components(self) -> dict[str, Archive]:
+        """The archives that the lockfile names, without their parts."""
+        return {name: each for name, each in self.archives.items() if name == each.owner}
+
+    @property
+    def copied(self) -> dict[str, Archive]:
+        """The archives that the SDK tree is made of."""
+        return {name: each for name, each in self.archives.items() if not each.is_runtime}
+
+    @property
+    def has_packages(self) -> bool:
+        """Whether the tree holds a conda prefix, with libraries that the host's tools use too."""
+        return any(each.prefix for each in self.copied.values())
+
+    @property
+    def baseline(self) -> tuple[int, ...] | None:
+        """The glibc of the oldest host whose own libraries the SDK must get by with."""
+        return self.glibc or (DEFAULT_GLIBC if self.has_packages or self.toolchain else None)
+
+    @property
+    def requirements(self) -> list[str]:
+        """What a wheel must require, to get its providers."""
+        return [each.requirement for each in self.archives.values() if each.requirement]
 
     @property
     def layout(self) -> WheelLayout:
+        """The [wheel] table, which must exist."""
         return self.require_layout()
 
     def require_layout(self) -> WheelLayout:
+        """Return the [wheel] table, or fail if the lockfile has none."""
         if self.wheel is None:
             raise XpusdkError(
                 "the lockfile does not say where a wheel's libraries go",
@@ -80,50 +151,107 @@ class Plan(NamedTuple):
             )
         return self.wheel
 
-    def missing_pins(self) -> list[XpusdkError]:
-        problems = []
-        for archive in self.archives.values():
-            try:
-                if not archive.override:
-                    archive.require_pin()
-            except XpusdkError as problem:
-                problems.append(problem)
-        return problems
-
 
 def make_plan(
     lockfile: Lockfile, selection: Selection, overrides: Mapping[str, Path] | None = None
 ) -> Plan:
+    """Return the plan of one selection, with the SDKs of its providers."""
     overrides, active = overrides or {}, selection.active
     archives = {archive.component: archive for archive in _archives(lockfile, selection, overrides)}
+    _require_used(overrides, archives, lockfile, selection)
+    usage = _merged(usage for when, usage in lockfile.uses if holds(when, active))
+    steps = (step for step in lockfile.steps if holds(step.when, active))
+    declared = frozenset(name for _, other in lockfile.uses for name in other.libraries)
+    toolchain = toolchain_of(lockfile, selection.distro)
+    plan = Plan(
+        selection=selection,
+        arch=lockfile.distros[selection.distro],
+        archives=archives | {each.component: each for each in toolchain if each.is_runtime},
+        toolchain=toolchain,
+        steps=tuple(step for step in steps if step.component is None or step.component in archives),
+        usage=usage,
+        library_dirs=lockfile.library_dirs,
+        wheel=lockfile.wheel,
+        version_fields=_version_fields(lockfile, selection, archives, overrides),
+        unselected_libraries=declared.difference(usage.libraries, dict(usage.served_by)),
+        glibc=lockfile.glibcs.get(selection.distro),
+    )
+    return functools.reduce(_with_sdk_of, archives.values(), plan)
+
+
+@functools.lru_cache(maxsize=16)
+def plan_of_recipe(text: str, where: str) -> Plan:
+    """Return the one plan of the recipe that a wheel carries. It is a stranger's lockfile."""
+    lockfile = parse(text, where)
+    plan = make_plan(lockfile, select(lockfile))
+    for archive in plan.archives.values():
+        if not archive.pin:
+            what = f"the wheel was made with an override of {archive.component}, which has no pin"
+            raise XpusdkError(what, where=where)
+    foreign = {name: each._replace(is_foreign=True) for name, each in plan.archives.items()}
+    return plan._replace(archives=foreign)
+
+
+def _require_used(
+    overrides: Collection[str], used: Collection[str], lockfile: Lockfile, selection: Selection
+) -> None:
     require_known("component", overrides, lockfile.components)
-    if unused := [name for name in overrides if name not in archives]:
+    if unused := [name for name in overrides if name not in used]:
         when = ", ".join(lockfile.components[unused[0]].when)
         raise XpusdkError(
             f"{unused[0]} is overridden, but {selection} does not use it",
             hint=f"it is used when [{when}]; see --with and --without" if when else None,
         )
-    usage = _merged(usage for when, usage in lockfile.uses if holds(when, active))
-    return Plan(
-        selection=selection,
-        arch=lockfile.distros[selection.distro],
-        archives=archives,
-        steps=tuple(
-            step
-            for step in lockfile.steps
-            if holds(step.when, active) and (step.component is None or step.component in archives)
-        ),
-        usage=usage,
-        library_dirs=lockfile.library_dirs,
-        wheel=lockfile.wheel,
-        version_fields=_version_fields(lockfile, selection, archives, overrides),
-        unselected_libraries=frozenset(
-            name for _, other in lockfile.uses for name in other.libraries
-        ).difference(usage.libraries, dict(usage.served_by)),
+
+
+def _sdk_of(provider: Archive) -> Plan | None:
+    """The SDK that a provider was assembled with, with its archives named `provider/component`."""
+    if not (provider.requirement and provider.pin and provider.pin.recipe):
+        return None
+    plan = plan_of_recipe(provider.pin.recipe, f"the recipe of {provider.label}")
+
+    def inner(name: str | None) -> str | None:
+        return name and f"{provider.component}/{name}"
+
+    archives = (
+        each._replace(
+            component=f"{provider.component}/{name}",
+            distro=provider.distro,
+            provider=inner(each.provider) or provider.component,
+            requirement=None,
+            prefix=inner(each.prefix),
+        )
+        for name, each in plan.copied.items()
+    )
+    return plan._replace(
+        archives={each.component: each for each in archives},
+        steps=tuple(step._replace(component=inner(step.component)) for step in plan.steps),
+    )
+
+
+def _with_sdk_of(plan: Plan, provider: Archive) -> Plan:
+    """A build gets the provider's SDK as it was. What goes into wheels is left to the provider."""
+    if (sdk := _sdk_of(provider)) is None:
+        return plan
+    served = dict(sdk.usage.served_by)
+    usage = Usage(
+        defines=sdk.usage.defines,
+        include_dirs=sdk.usage.include_dirs,
+        link=tuple(name for name in sdk.usage.link if name not in served),
+        host_libraries=sdk.usage.host_libraries,
+        host_symbols=sdk.usage.host_symbols,
+    )
+    return plan._replace(
+        archives={**plan.archives, **sdk.archives},
+        steps=(*plan.steps, *sdk.steps),
+        usage=_merged([plan.usage, usage]),
+        library_dirs=tuple(dict.fromkeys([*plan.library_dirs, *sdk.library_dirs])),
+        stated=plan.stated or plan,
     )
 
 
 def plan_without_sdk(arch: str) -> Plan:
+    """Return a plan that has no archives."""
     return Plan(
         selection=Selection(arch, frozenset()),
         arch=arch,
@@ -137,6 +265,18 @@ def plan_without_sdk(arch: str) -> Plan:
     )
 
 
+def missing_pins(archives: Iterable[Archive]) -> list[XpusdkError]:
+    """Return a problem for each archive that has neither a pin nor an override."""
+    problems = []
+    for archive in archives:
+        try:
+            if not archive.override:
+                archive.require_pin()
+        except XpusdkError as problem:
+            problems.append(problem)
+    return problems
+
+
 def covering_plans(lockfile: Lockfile, distros: Iterable[str]) -> list[Plan]:
     """One plan for each distinct SDK among the covering selections."""
     distinct: dict[object, Plan] = {}
@@ -148,13 +288,26 @@ def covering_plans(lockfile: Lockfile, distros: Iterable[str]) -> list[Plan]:
 
 
 def archives_by_url(lockfile: Lockfile, distros: Iterable[str]) -> dict[str, Archive]:
-    """Every archive that some selection of these distros uses."""
+    """Return every archive that some selection of these distros uses, as far as it is solved."""
     found: dict[str, Archive] = {}
     for distro in distros:
-        for selection in covering_selections(lockfile, distro):
-            for archive in _archives(lockfile, selection, {}):
-                found.setdefault(archive.url, archive)
+        selections = covering_selections(lockfile, distro)
+        own = dict.fromkeys(a for each in selections for a in _archives(lockfile, each, {}))
+        inner = (a for sdk in map(_sdk_of, own) if sdk for a in sdk.archives.values())
+        for archive in (*own, *inner, *toolchain_of(lockfile, distro)):
+            found.setdefault(archive.url, archive)
+    found.pop("", None)
     return found
+
+
+def toolchain_of(lockfile: Lockfile, distro: str) -> tuple[Archive, ...]:
+    """Return the toolchain's packages for a distro, the compiler's first."""
+    if (component := lockfile.toolchain) is None:
+        return ()
+    archives = _archives_of(lockfile, TOOLCHAIN, component, component.variants[0], distro)
+    return tuple(
+        each._replace(is_runtime=package_name(each.url).name in _RUNTIMES) for each in archives
+    )
 
 
 def version_of(lockfile: Lockfile, component: str, selection: Selection) -> str | None:
@@ -168,22 +321,59 @@ def _archives(
 ) -> Iterator[Archive]:
     distro, active = selection.distro, selection.active
     for name, component in lockfile.components.items():
-        if not holds(component.when, active):
-            continue
         variant = component.variant_for(active)
-        if location := variant.locations.get(distro):
-            yield Archive(
-                component=name,
-                version=variant.versions[distro] + (LOCAL_SUFFIX if name in overrides else ""),
-                distro=distro,
-                url=location.url,
-                root=location.root,
-                format=component.format,
-                expect=variant.expect,
-                license_files=component.license_files,
-                pin=None if name in overrides else lockfile.pins.get(location.url),
-                override=overrides.get(name),
+        if not holds(component.when, active) or distro not in variant.locations:
+            continue
+        main, *parts = _archives_of(lockfile, name, component, variant, distro)
+        if name in overrides:
+            yield main._replace(
+                version=main.version + LOCAL_SUFFIX, pin=None, override=overrides[name]
             )
+        else:
+            yield main
+        yield from parts
+
+
+def _archives_of(
+    lockfile: Lockfile, name: str, component: Component, variant: Variant, distro: str
+) -> list[Archive]:
+    """The component's own archive, and then the packages that it needs."""
+    location, version = variant.locations[distro], variant.versions[distro]
+    requirement = component.requires_dist and component.requires_dist.replace("{version}", version)
+    main = Archive(
+        component=name,
+        version=version,
+        distro=distro,
+        url=location.url,
+        root=location.root,
+        format=component.format,
+        expect=variant.expect,
+        license_files=component.license_files,
+        pin=lockfile.pins.get(location.url),
+        provider=name if requirement else None,
+        requirement=requirement,
+        inner=tuple(glob.replace("{version}", escape(version)) for glob in component.inner),
+        request=component.request,
+        solution=lockfile.solved.get((name, lockfile.distros[distro])) if location.url else None,
+    )
+    if not component.request or component.request.kind == "pypi":
+        return [main]
+    main = main._replace(root="", prefix=name, format=formats.key_for(main.file_name))
+    return [main, *(_package(lockfile, main, url) for url in location.dependencies)]
+
+
+def _package(lockfile: Lockfile, main: Archive, url: str) -> Archive:
+    name, version = package_name(url)
+    return Archive(
+        component=f"{main.component}/{name}",
+        version=version,
+        distro=main.distro,
+        url=url,
+        root="",
+        format=formats.key_for(file_name_of(url)),
+        pin=lockfile.pins.get(url),
+        prefix=main.prefix,
+    )
 
 
 def _merged(usages: Iterable[Usage]) -> Usage:

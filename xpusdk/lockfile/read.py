@@ -22,6 +22,7 @@ def nearest_lockfile(*starts: Path) -> Path | None:
 
 
 def find_lockfile(*starts: Path) -> Path:
+    """Return the nearest lockfile, or fail if there is none."""
     if path := nearest_lockfile(*starts):
         return path
     raise XpusdkError(
@@ -32,6 +33,7 @@ def find_lockfile(*starts: Path) -> Path:
 
 
 def read_text(path: Path) -> str:
+    """Return a lockfile's text, exactly as it is saved."""
     with path.open("rb") as file:
         return decode(file.read(MAX_BYTES + 1), str(path))
 
@@ -52,6 +54,7 @@ def decode(data: bytes, where: str) -> str:
 
 
 def parse(text: str, where: str) -> Lockfile:
+    """Return the validated lockfile. `where` is what errors call it."""
     text = text.removeprefix(BOM)
     try:
         return validate(tomli.loads(text), text, where)
@@ -64,6 +67,7 @@ def parse(text: str, where: str) -> Lockfile:
 
 
 def load(path: Path) -> Lockfile:
+    """Return the validated lockfile at a path."""
     return parse(read_text(path), str(path))
 
 
@@ -74,7 +78,7 @@ def _syntax_error(text: str, where: str, error: tomli.TOMLDecodeError) -> Xpusdk
             "the lockfile has merge-conflict markers",
             where=f"{where}, line {number}",
             found=marker[0],
-            hint="resolve the conflict; among pins, keep both sides and run `xpusdk lock`",
+            hint="resolve the conflicts in the recipe by hand. `xpusdk lock` then settles the pins",
         )
     line = text.split("\n")[error.lineno - 1].removesuffix("\r")
     culprit = line[error.colno - 1 : error.colno]

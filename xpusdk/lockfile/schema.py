@@ -11,6 +11,8 @@ from xpusdk.lockfile import rules
 from xpusdk.lockfile.components import read_components
 from xpusdk.lockfile.model import (
     LOCK_VERSION,
+    TOOLCHAIN,
+    AssemblyOptions,
     CMakeOptions,
     Condition,
     Feature,
@@ -22,6 +24,7 @@ from xpusdk.lockfile.model import (
     VersionField,
     WheelLayout,
 )
+from xpusdk.lockfile.requests import Answers, read_solved, read_toolchain
 from xpusdk.lockfile.table import Rule, Table, one_of, printable
 
 MAX_FEATURES = 64
@@ -38,21 +41,26 @@ _UNITS = {
 
 
 def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
+    """Return the lockfile, or fail with all its problems. `source` is its text."""
     problems: list[XpusdkError] = []
     top = Table(data, "", problems)
     _check_format_version(top, where)
     top.allow(
         *("lock-version", "default-distro", "library-dirs", "distros", "features"),
-        *("components", "steps", "uses", "wheel", "cmake", "pins"),
+        *("components", "steps", "uses", "wheel", "cmake", "pins", "assembly", TOOLCHAIN, "solved"),
     )
-    distros = _distros(top)
+    distros, glibcs = _distros(top)
     features = _features(top, distros)
     known = one_of([*features, *distros])
 
     def term(value: str) -> str | None:
         return known(value.removeprefix("!"))
 
-    components = read_components(top, distros, term, source)
+    answers = Answers(read_solved(top), distros, glibcs)
+    components = read_components(top, answers, term, source)
+    toolchain = (
+        read_toolchain(top.table(TOOLCHAIN), answers, TOOLCHAIN) if TOOLCHAIN in top else None
+    )
     lockfile = Lockfile(
         default_distro=top.text("default-distro", one_of(distros)),
         distros=distros,
@@ -64,8 +72,13 @@ def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
         wheel=_wheel(top.table("wheel"), term, components) if "wheel" in top else None,
         cmake=_cmake(top.table("cmake"), distros, features, components) if "cmake" in top else None,
         pins={url: _pin(table) for url, table in top.table("pins").tables(printable)},
+        glibcs=glibcs,
+        toolchain=toolchain,
+        solved=answers.solved,
+        assembly=_assembly(top.table("assembly")),
     )
     if not problems:
+        _check_toolchain(top, lockfile)
         _check_features_have_archives(top.table("features"), lockfile)
     if problems:
         distinct = {str(problem): problem for problem in problems}
@@ -87,12 +100,26 @@ def _check_format_version(top: Table, where: str) -> None:
         top.complain("lock-version", "is not valid", expected=str(LOCK_VERSION), found=str(version))
 
 
-def _distros(top: Table) -> dict[str, str]:
-    distros = {}
+def _distros(top: Table) -> tuple[dict[str, str], dict[str, tuple[int, ...]]]:
+    arches, glibcs = {}, {}
     for name, table in top.table("distros", required=True).tables(rules.name):
-        table.allow("arch")
-        distros[name] = table.text("arch", rules.architecture)
-    return distros
+        table.allow("arch", "glibc")
+        arches[name] = table.text("arch", rules.architecture)
+        if (glibc := table.optional_text("glibc", rules.glibc)) and not rules.glibc(glibc):
+            glibcs[name] = tuple(map(int, glibc.split(".")))
+    return arches, glibcs
+
+
+def _assembly(table: Table) -> AssemblyOptions:
+    table.allow("link", "plat", "split", "allow-isa", "timestamp", "python")
+    return AssemblyOptions(
+        link=table.texts("link"),
+        plat=table.optional_text("plat"),
+        split=table.optional_text("split"),
+        allow_isa=table.optional_text("allow-isa"),
+        python=table.optional_text("python"),
+        timestamp=table.value("timestamp", int, 0),
+    )
 
 
 def _features(top: Table, distros: Collection[str]) -> dict[str, Feature]:
@@ -107,6 +134,14 @@ def _features(top: Table, distros: Collection[str]) -> dict[str, Feature]:
     if len(features) > MAX_FEATURES:
         top.complain("features", f"has more than the limit of {MAX_FEATURES} entries")
     return features
+
+
+def _check_toolchain(top: Table, lockfile: Lockfile) -> None:
+    if lockfile.toolchain and TOOLCHAIN in lockfile.components:
+        top.table("components").complain(TOOLCHAIN, "needs another name beside [toolchain]")
+    if lockfile.wheel and lockfile.wheel.strip and not lockfile.toolchain:
+        hint = "run `xpusdk add toolchain gcc:14` before you set it"
+        top.table("wheel").complain("strip", "needs a pinned toolchain", hint=hint)
 
 
 def _check_features_have_archives(section: Table, lockfile: Lockfile) -> None:
@@ -167,7 +202,7 @@ def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
     table.allow(
         *("when", "defines", "include-dirs", "link", "vendor", "dlopen"),
         *("host-libraries", "host-symbols", "wheel-files", "wheel-files-except"),
-        *("served-by", "private"),
+        *("served-by", "private", "env"),
     )
     dlopen = table.table("dlopen")
     return table.texts("when", term), Usage(
@@ -182,6 +217,7 @@ def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
         wheel_files_except=_paths(table, "wheel-files-except", rules.inner_path),
         served_by=_pairs(table.table("served-by"), rules.file_name, rules.file_name),
         private=table.texts("private", rules.file_name),
+        env=_pairs(table.table("env"), rules.variable, printable),
     )
 
 
@@ -193,6 +229,8 @@ def _wheel(table: Table, term: Rule, components: Collection[str]) -> WheelLayout
         "repair-search-paths",
         "keep-search-paths",
         "max-size",
+        "library-module",
+        "strip",
     )
     fields = {}
     for name, field in table.table("version-fields").tables(rules.field_name):
@@ -207,6 +245,8 @@ def _wheel(table: Table, term: Rule, components: Collection[str]) -> WheelLayout
         repair_search_paths=table.value("repair-search-paths", bool, False),
         keep_search_paths=table.texts("keep-search-paths"),
         max_size=_size(table, "max-size") if "max-size" in table else None,
+        strip=table.value("strip", bool, False),
+        library_module=table.optional_text("library-module", rules.module_name),
     )
 
 
@@ -238,9 +278,13 @@ def _cmake(
 
 
 def _pin(table: Table) -> Pin:
-    table.allow("sha256", "size", "tree")
+    table.allow("sha256", "size", "tree", "recipe")
+    lines = table.value("recipe", list, [])
+    if not all(isinstance(line, str) for line in lines):
+        table.complain("recipe", "has the wrong type", expected="a list of lines in quotes")
+    recipe = "".join(f"{line}\n" for line in lines)
     size = table.value("size", int, 0, required=True)
     if size < 0:
         table.complain("size", "is negative")
     sha256, tree = table.text("sha256", rules.sha256), table.text("tree", rules.tree_hash)
-    return Pin(sha256=sha256.lower(), size=size, tree=tree.lower())
+    return Pin(sha256=sha256.lower(), size=size, tree=tree.lower(), recipe=recipe)

@@ -27,6 +27,7 @@ class Selection(NamedTuple):
 
     @property
     def active(self) -> frozenset[str]:
+        """The names that a `when` finds true."""
         return self.features | {self.distro}
 
 
@@ -38,6 +39,7 @@ class _Goal(NamedTuple):
 
 
 def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Fail on the first name that is not known, and suggest one."""
     for name in names:
         if name not in known:
             raise XpusdkError(
@@ -63,6 +65,11 @@ def select(
         if switches.get(name, feature.default) and distro in feature.distros:
             features.add(name)
     return Selection(distro, frozenset(features))
+
+
+def is_ruled_out(condition: Condition, switches: Mapping[str, bool]) -> bool:
+    """Return whether features that were turned on or off by name keep a condition from holding."""
+    return any(switches.get(term.lstrip("!")) == term.startswith("!") for term in condition)
 
 
 def flags_for(lockfile: Lockfile, selection: Selection) -> list[str]:

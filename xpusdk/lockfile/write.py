@@ -7,17 +7,31 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from xpusdk.lockfile.model import LOCK_VERSION, Pairs, Pin, Step, Usage
+from xpusdk.lockfile.model import (
+    DEFAULT_GLIBC,
+    LOCK_VERSION,
+    AssemblyOptions,
+    Pin,
+    Request,
+    Solution,
+    Step,
+    Usage,
+    grouped,
+)
 from xpusdk.lockfile.plan import FIELD_OFF, Archive, Plan
+from xpusdk.text import dotted
 
 _LONG = 80
+_NO_OPTIONS = AssemblyOptions()
 
 
 def key(name: str) -> str:
+    """Return a TOML key, in quotes if it needs them."""
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else value(name)
 
 
 def value(item: object) -> str:
+    """Return a TOML value on one line."""
     if isinstance(item, Mapping):
         inner = ", ".join(f"{key(name)} = {value(each)}" for name, each in item.items())
         return f"{{ {inner} }}" if inner else "{}"
@@ -41,7 +55,31 @@ def table(header: str, *, wrapped: bool = False, **values: Any) -> str:
 
 
 def pin_table(url: str, pin: Pin) -> str:
-    return table(f"[pins.{value(url)}]", sha256=pin.sha256, size=pin.size, tree=pin.tree)
+    """Return one [pins."URL"] table."""
+    lines = tuple(pin.recipe.split("\n")[:-1]) or None
+    header = f"[pins.{value(url)}]"
+    return table(
+        header, sha256=pin.sha256, size=pin.size, tree=pin.tree, recipe=lines, wrapped=True
+    )
+
+
+def solved_table(name: str, arch: str, solution: Solution) -> str:
+    """Return one [solved.NAME.ARCH] table. Each URL has a line, so that changes merge in git."""
+    urls = "".join(f"    {value(url)},\n" for url in solution.urls)
+    return f"[solved.{key(name)}.{arch}]\nfor = {value(solution.question)}\nurls = [\n{urls}]\n"
+
+
+def request_keys(request: Request) -> dict[str, Any]:
+    """Return the keys that state a request."""
+    return {
+        request.kind: request.spec,
+        "index_url" if request.kind == "pypi" else "channel": request.location,
+    }
+
+
+def distro_value(arch: str, glibc: tuple[int, ...] | None) -> dict[str, str]:
+    """Return a distro's entry under [distros]."""
+    return {"arch": arch} | ({"glibc": dotted(glibc)} if glibc else {})
 
 
 def step_tables(step: Step) -> str:
@@ -54,69 +92,92 @@ def step_tables(step: Step) -> str:
         ),
         {"symlink": dict(step.symlink) or None, "search_path": dict(step.search_path) or None},
     ]
-    return "".join(
+    return "\n".join(
         table("[[steps]]", component=step.component, **part) for part in parts if any(part.values())
     )
 
 
-def recipe_of(plan: Plan) -> str:
-    """A lockfile that has this one plan, and nothing of how the original was written."""
+def recipe_of(plan: Plan, options: AssemblyOptions = _NO_OPTIONS) -> str:
+    """Return a lockfile that has this one plan, and nothing of how the original was written.
+
+    The recipe of that lockfile is the same text, so it rebuilds its wheel byte for byte.
+    """
+    plan = plan.stated or plan
+    flags = {
+        name: each for name, each in options._replace(replace_sdk=False)._asdict().items() if each
+    }
     distro, features = plan.selection.distro, sorted(plan.selection.features)
-    pins = {archive.url: archive.pin for archive in plan.archives.values() if archive.pin}
+    archives = (*plan.copied.values(), *plan.toolchain)
+    pins = {archive.url: archive.pin for archive in archives if archive.pin}
+    compiler = plan.toolchain[0].request if plan.toolchain else None
     sections = [
         table(
             "",
             lock_version=LOCK_VERSION,
             default_distro=distro,
             library_dirs=plan.library_dirs,
-            distros={distro: {"arch": plan.arch}},
+            distros={distro: distro_value(plan.arch, plan.glibc)},
             features={name: {"default": True} for name in features},
         ),
         "[components]\n",
-        *map(_component, plan.archives.values()),
+        *map(_component, plan.components.values()),
+        table("[toolchain]", **request_keys(compiler)) if compiler else "",
         *map(step_tables, plan.steps),
         _uses(plan.usage),
-        _wheel(plan),
+        _wheel(plan) if plan.wheel else "",
+        table("[assembly]", **flags) if flags else "",
+        *(_solved(each, plan) for each in archives),
         *(pin_table(url, pin) for url, pin in sorted(pins.items())),
     ]
-    return "\n".join(sections)
+    return "\n".join(filter(None, sections))
 
 
 def _component(archive: Archive) -> str:
+    keys: dict[str, Any] = {"version": archive.version or None}
+    keys |= request_keys(archive.request) if archive.request else {"url": archive.url}
+    if not archive.prefix:
+        keys |= {
+            "root": None if archive.root is None else archive.root or ".",
+            "format": archive.format,
+            "inner": archive.inner or None,
+            "expect": archive.expect or None,
+        }
     return table(
         f"[components.{key(archive.component)}]",
-        version=archive.version or None,
-        url=archive.url,
-        root=None if archive.root is None else archive.root or ".",
-        format=archive.format,
-        expect=archive.expect or None,
+        **keys,
         license_files=archive.license_files,
+        requires_dist=archive.requirement,
     )
 
 
-def _grouped(pairs: Pairs) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name, item in pairs:
-        groups.setdefault(name, []).append(item)
-    return groups
+def _solved(archive: Archive, plan: Plan) -> str:
+    """The question is put anew, since this lockfile has one distro and states each version."""
+    if not (archive.request and archive.solution):
+        return ""
+    version = "" if archive.request.kind == "gcc" else archive.version
+    question = archive.request.question(version, plan.glibc or DEFAULT_GLIBC)
+    return solved_table(archive.component, plan.arch, archive.solution._replace(question=question))
 
 
 def _uses(usage: Usage) -> str:
-    symbols = _grouped(tuple((name, each) for name, listed in usage.dlopen for each in listed))
+    symbols = grouped(tuple((name, each) for name, listed in usage.dlopen for each in listed))
     values: dict[str, Any] = usage._asdict() | {
         "dlopen": {name: symbols.get(name, []) for name, _ in usage.dlopen},
-        "wheel_files": _grouped(usage.wheel_files),
+        "wheel_files": grouped(usage.wheel_files),
         "served_by": dict(usage.served_by),
+        "env": dict(usage.env),
     }
     return table("[[uses]]", **{name: item for name, item in values.items() if item})
 
 
 def _wheel(plan: Plan) -> str:
     layout = plan.layout
+    # A field that is off may name any component, since its condition never holds.
+    off = {"component": next(iter(plan.components), ""), "when": [f"!{plan.selection.distro}"]}
     fields = {
-        name: {"component": field.component}
-        for name, field in layout.version_fields.items()
-        if plan.version_fields[name] != FIELD_OFF
+        name: off if text == FIELD_OFF else {"component": layout.version_fields[name].component}
+        for name, text in plan.version_fields.items()
+        if plan.components
     }
     return table(
         "[wheel]",
@@ -125,4 +186,6 @@ def _wheel(plan: Plan) -> str:
         version_fields=fields or None,
         repair_search_paths=layout.repair_search_paths or None,
         keep_search_paths=layout.keep_search_paths or None,
+        library_module=layout.library_module,
+        strip=layout.strip or None,
     )

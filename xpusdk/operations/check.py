@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from xpusdk.assembler import sbom
-from xpusdk.assembler.check import check_wheel, is_unrelated
+from xpusdk.assembler.check import Judgement, ReadWheel, check_wheel, is_unrelated
+from xpusdk.assembler.neighbours import clashes
 from xpusdk.assembler.proof.tag import isa_level
 from xpusdk.assembler.recipe import plan_of_wheel
 from xpusdk.assembler.split import is_shared, shared_wheel_of
-from xpusdk.assembler.vendoring import Catalog
 from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel
 from xpusdk.assembler.wheelfile.second_opinion import read_with_second_opinion
 from xpusdk.assembler.wheelfile.wheel import Wheel
@@ -23,6 +25,7 @@ from xpusdk.fetcher.client import Client, open_client
 from xpusdk.lockfile.plan import Plan
 from xpusdk.lockfile.read import load, nearest_lockfile
 from xpusdk.project import open_tree, recorded_plan, require_selection
+from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
 
 
@@ -54,15 +57,21 @@ def check(
     *,
     tree: AnyPath | None = None,
     allow_isa: str | None = None,
+    beside: Sequence[AnyPath] = (),
+    strict: bool = False,
 ) -> CheckResult:
-    """Prove that each wheel is whole, will load, and holds what the lockfile or its recipe pins."""
+    """Return whether each wheel is whole, loads, and holds what the lockfile or its recipe pins.
+
+    Each must also suit the wheels in `beside`. With `strict`, a warning is a problem.
+    """
     if settings.overrides:
         raise UsageError("check judges by the lockfile alone, so it takes no override")
     if not wheels:
         raise UsageError("there is no wheel to check")
     config, paths = Config(settings), [Path(path) for path in wheels]
     with open_client(config) as client, ExitStack() as stack:
-        checker = _Checker(config, client, stack, tree, isa_level(allow_isa))
+        rules = _Rules(isa_level(allow_isa), [Path(path) for path in beside], strict)
+        checker = _Checker(config, client, stack, tree, rules)
         checked = tuple(checker.check(path, paths) for path in paths)
     failures = [
         XpusdkError(f"{each.path.name} does not pass", problems=each.problems)
@@ -72,54 +81,83 @@ def check(
     return CheckResult(checked, together(f"{len(failures)} wheels do not pass", failures))
 
 
+class _Rules(NamedTuple):
+    """What the flags ask of every wheel."""
+
+    isa_level: int
+    beside: list[Path]
+    strict: bool
+
+
 class _Checker:
     """What the wheels of one call share: their SDKs, and the shared wheels of splits."""
 
     def __init__(
-        self, config: Config, client: Client, stack: ExitStack, tree: AnyPath | None, isa_level: int
+        self, config: Config, client: Client, stack: ExitStack, tree: AnyPath | None, rules: _Rules
     ) -> None:
         self._config = config
         self._client = client
         self._stack = stack
-        self._isa_level = isa_level
+        self._rules = rules
         self._tree_plan = None if tree is None else open_tree(Path(tree), config)[1]
         path = config.settings.lockfile or nearest_lockfile(Path.cwd())
         self._lockfile = load(Path(path)) if path and tree is None else None
-        self._catalogs: list[Catalog] = []
-        self._shared: dict[Path, tuple[Wheel, sbom.Recorded | None]] = {}
+        self._sdks: list[ResolvedSdk] = []
+        self._kept: dict[Path, ReadWheel] = {}
+        self._neighbours = [half for each in rules.beside for half in self._halves(each)]
 
     def check(self, path: Path, others: Sequence[Path]) -> CheckedWheel:
-        scratch = self._client.store.new_folder()
+        """Return the outcome for one wheel. Its shared wheel may be among `others`."""
         try:
-            with explained_os_errors(), ExitStack() as held:
-                held.callback(shutil.rmtree, scratch)
-                reader = held.enter_context(open_wheel(path))
-                wheel, recorded = self._shared.get(path) or _read(reader, scratch)
-                if is_shared(wheel.name, recorded):
-                    # It is the large one, and the wheels that need it may come later.
-                    self._shared[path] = wheel, recorded
-                    self._stack.enter_context(held.pop_all())
-                plan = self._plan(reader, wheel, recorded)
-                partner = shared_wheel_of(path, recorded, others)
-                judgement = check_wheel(
-                    wheel,
-                    recorded,
-                    self._catalog(plan) if plan else None,
-                    shared=self._read_shared(partner) if partner else None,
-                    isa_level=self._isa_level,
-                )
+            with explained_os_errors():
+                plan, judgement = self._judged(path, others)
         except XpusdkError as error:
             return CheckedWheel(path, problems=(error,))
+        problems = list(judgement.problems)
         for note in judgement.notes:
-            self._config.report(note)
+            if self._rules.strict and note.level == "warning":
+                problems.append(XpusdkError(f"warning: {note.text}"))
+            else:
+                self._config.report(note)
         return CheckedWheel(
             path=path,
-            problems=tuple(judgement.problems),
+            problems=tuple(problems),
             distro=plan.selection.distro if plan else None,
             features=tuple(sorted(plan.selection.features)) if plan else (),
             earned_tag=judgement.tag.tag if judgement.tag else None,
             tag_reason=judgement.tag.reason if judgement.tag else None,
         )
+
+    def _judged(self, path: Path, others: Sequence[Path]) -> tuple[Plan | None, Judgement]:
+        scratch = self._client.store.new_folder()
+        with ExitStack() as held:
+            held.callback(shutil.rmtree, scratch)
+            reader = held.enter_context(open_wheel(path))
+            read = self._kept.get(path) or _read(reader, scratch)
+            if is_shared(read.wheel.name, read.recorded):
+                # It is the large one, and the wheels that need it may come later.
+                self._kept[path] = read
+                self._stack.enter_context(held.pop_all())
+            plan = self._plan(reader, *read)
+            partner = shared_wheel_of(path, read.recorded, others)
+            shared = self._read_and_keep(partner) if partner else None
+            sdk, level = self._sdk(plan) if plan else None, self._rules.isa_level
+            judgement = check_wheel(read, sdk, scratch, shared=shared, isa_level=level)
+            for half in filter(None, (read, shared)):
+                judgement.problems.extend(self._clashes(half.wheel))
+            return plan, judgement
+
+    def _clashes(self, wheel: Wheel) -> Iterator[XpusdkError]:
+        for other in self._neighbours:
+            if not os.path.samefile(other.path, wheel.path):
+                yield from clashes(wheel, other)
+
+    def _halves(self, path: Path) -> list[Wheel]:
+        """A neighbour, and its shared wheel if it has one."""
+        wheel, recorded = self._read_and_keep(path)
+        partner = shared_wheel_of(path, recorded, self._rules.beside)
+        is_new = partner is not None and partner not in self._rules.beside
+        return [wheel, self._read_and_keep(partner).wheel] if partner and is_new else [wheel]
 
     def _plan(
         self, reader: WheelReader, wheel: Wheel, recorded: sbom.Recorded | None
@@ -139,17 +177,17 @@ class _Checker:
             report(Note(f"{wheel.path.name} has no recipe, so only a lockfile can tell its SDK"))
         return plan
 
-    def _catalog(self, plan: Plan) -> Catalog:
-        if not any(each.sdk.plan == plan for each in self._catalogs):
-            self._catalogs.append(Catalog(self._client.resolve(plan)))
-        return next(each for each in self._catalogs if each.sdk.plan == plan)
+    def _sdk(self, plan: Plan) -> ResolvedSdk:
+        if not any(each.plan == plan for each in self._sdks):
+            self._sdks.append(self._client.resolve(plan))
+        return next(each for each in self._sdks if each.plan == plan)
 
-    def _read_shared(self, path: Path) -> tuple[Wheel, sbom.Recorded | None]:
-        if path not in self._shared:
+    def _read_and_keep(self, path: Path) -> ReadWheel:
+        if path not in self._kept:
             reader = self._stack.enter_context(open_wheel(path))
-            self._shared[path] = _read(reader, self._client.store.new_folder())
-        return self._shared[path]
+            self._kept[path] = _read(reader, self._client.store.new_folder())
+        return self._kept[path]
 
 
-def _read(reader: WheelReader, scratch: Path) -> tuple[Wheel, sbom.Recorded | None]:
-    return read_with_second_opinion(reader, scratch), sbom.of_wheel(reader)
+def _read(reader: WheelReader, scratch: Path) -> ReadWheel:
+    return ReadWheel(read_with_second_opinion(reader, scratch), sbom.of_wheel(reader))

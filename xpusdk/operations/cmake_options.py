@@ -31,6 +31,7 @@ class CMakeOptionsResult:
 
 @explained_os_errors()
 def cmake_options(settings: Settings = DEFAULTS) -> CMakeOptionsResult:
+    """Return what the CMake module needs to know of the lockfile."""
     config = Config(settings)
     lockfile = open_project(config).lockfile
     options = lockfile.cmake or CMakeOptions(distros={}, features={}, fixed={}, versions={})
@@ -41,7 +42,7 @@ def cmake_options(settings: Settings = DEFAULTS) -> CMakeOptionsResult:
         fixed_options=options.fixed,
         version_variables=options.versions,
         features=tuple(lockfile.features),
-        components=tuple(make_plan(lockfile, selection).archives),
+        components=tuple(make_plan(lockfile, selection).components),
         versions={
             name: version_of(lockfile, name, selection) or "" for name in lockfile.components
         },

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from xpusdk.assembler import sbom
 from xpusdk.assembler.wheelfile.reader import open_wheel, read_whole
-from xpusdk.errors import explained_os_errors
+from xpusdk.errors import UsageError, explained_os_errors
 from xpusdk.fetcher.client import open_client
 from xpusdk.lockfile.plan import make_plan
 from xpusdk.lockfile.selection import require_known
 from xpusdk.project import lockfile_at, open_project, recorded_plan
 from xpusdk.review.compare import compare, resolve_pairs
-from xpusdk.review.findings import Review
+from xpusdk.review.findings import FAILING_LEVELS, Review
 from xpusdk.review.impact import with_impact
 from xpusdk.review.pairing import counterpart
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
@@ -25,8 +26,21 @@ def diff(
     settings: Settings = DEFAULTS,
     *,
     against: AnyPath | None = None,
+    fail_on: str | None = None,
 ) -> Review:
-    """Compare two files or git revisions. `error` is set if the wheel `against` may break."""
+    """Return what changes between two files or git revisions.
+
+    `error` is set if the wheel `against` may break, or if a finding reaches the level `fail_on`.
+    """
+    if fail_on not in (None, *FAILING_LEVELS):
+        raise UsageError(f"--fail-on takes {' or '.join(FAILING_LEVELS)}", found=fail_on)
+    review = _review(old, new, settings, against)
+    return replace(review, error=review.error or review.failure(fail_on)) if fail_on else review
+
+
+def _review(
+    old: AnyPath, new: AnyPath | None, settings: Settings, against: AnyPath | None
+) -> Review:
     config = Config(settings)
     before = lockfile_at(old, config)
     after = open_project(config).lockfile if new is None else lockfile_at(new, config)
@@ -35,12 +49,12 @@ def diff(
     distros = [settings.distro] if settings.distro else list(known)
     require_known("distro", distros, known)
     with open_client(config) as client:
-        review = compare(before, after, distros, client.all_contents)
+        review = compare(before, after, distros, client)
         if against is None:
             return review
         with open_wheel(Path(against)) as reader:
             wheel, recorded = read_whole(reader, client.store.new_folder()), sbom.of_wheel(reader)
             plan = recorded_plan(before, config, recorded.selection if recorded else None)
             plans = plan, make_plan(after, counterpart(after, before, plan.selection))
-            (pair,) = resolve_pairs([plans], client.all_contents)
+            (pair,) = resolve_pairs([plans], client)
             return with_impact(review, wheel, recorded, pair, client.store.new_folder())

@@ -54,7 +54,7 @@ def fetch(
         tree=tree,
         distro=plan.selection.distro,
         features=tuple(sorted(plan.selection.features)),
-        versions={name: archive.version for name, archive in plan.archives.items()},
+        versions={name: archive.version for name, archive in plan.components.items()},
         written=synced.written,
         removed=synced.removed,
     )

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import platform
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.errors import UsageError, XpusdkError, explained_os_errors, together
 from xpusdk.events import Note
-from xpusdk.fetcher.client import open_client, wrong_pin
+from xpusdk.fetcher.client import Client, open_client, wrong_pin
+from xpusdk.fetcher.indexes.solving import solve_missing, with_solutions
 from xpusdk.fetcher.pinning import (
     Pinned,
     leftover_pins,
     pin_archives,
     pinned,
-    recipe_problems,
     repinned,
     wrong_pins,
 )
 from xpusdk.lockfile import edit
-from xpusdk.lockfile.plan import archives_by_url, covering_plans
+from xpusdk.lockfile.merging import settled
+from xpusdk.lockfile.model import Lockfile
+from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans, missing_pins
+from xpusdk.lockfile.read import parse, read_text
 from xpusdk.lockfile.selection import require_known
-from xpusdk.project import open_project, selected_plan
+from xpusdk.operations.trials import recipe_problems
+from xpusdk.project import lockfile_path, open_project, selected_plan
 from xpusdk.settings import DEFAULTS, Config, Settings
 
 
@@ -70,49 +75,71 @@ def lock(
     `refresh` names the components whose pins are replaced: all of them if it is empty.
     """
     config = Config(settings)
-    project = open_project(config)
-    lockfile = project.lockfile
+    path = lockfile_path(config)
+    lockfile = parse(text := _without_conflict(path, config), str(path))
     named = distros or [*filter(None, [config.distro])]
     require_known("distro", named, lockfile.distros)
-    require_known("component", refresh or (), lockfile.components)
-    refreshed = () if refresh is None else refresh or lockfile.components
+    require_known("component", refresh or (), {**lockfile.components, **lockfile.requests})
     # A refresh alone must not pin distros that were left unpinned on purpose.
-    fills_gaps = refresh is None or bool(named)
-    archives = archives_by_url(lockfile, named or lockfile.distros).values()
-    wanted = [
-        each for each in archives if (each.component in refreshed if each.pin else fills_gaps)
-    ]
+    fills_gaps, chosen = refresh is None or bool(named), named or list(lockfile.distros)
     with open_client(config) as client:
-        pins, problems = pin_archives(client, lockfile, wanted)
-        for each in pins:
-            if each.url in lockfile.pins and lockfile.pins[each.url].sha256 != each.sha256:
-                text = f"{each.url} has new bytes: review them with `xpusdk diff HEAD`"
-                config.report(Note(text, "warning"))
-        for archive, pin in wrong_pins(
-            client, (each for each in archives if each not in wanted)
-        ).items():
-            config.report(
-                Note(f"{wrong_pin(archive, pin).what}, which is now corrected", "warning")
-            )
-            pins.append(pinned(archive, pin, "the store"))
-        changed = tuple(each for each in pins if lockfile.pins.get(each.url) != each.pin)
+        solved = solve_missing(client, lockfile, chosen if fills_gaps else ())
+        lockfile = parse(with_solutions(text, solved.solutions), str(path))
+        archives = archives_by_url(lockfile, chosen).values()
+        wanted = [each for each in archives if _is_wanted(each, refresh, fills_gaps=fills_gaps)]
+        pins, problems = pin_archives(client, lockfile, wanted, solved.hashes)
+        pins += _corrected(client, [each for each in archives if each not in wanted])
+        changed = tuple(_changed(lockfile, pins, config))
         # Downloads take long, and the file may have been edited meanwhile.
-        edit.update(project.path, lambda text: repinned(text or "", changed, {}))
-        new = lockfile._replace(pins={**lockfile.pins, **{each.url: each.pin for each in changed}})
-        unfit = recipe_problems(
-            client, covering_plans(new, named or new.distros), [each.url for each in changed]
+        edit.update(
+            path, lambda now: repinned(with_solutions(now or "", solved.solutions), changed, {})
         )
+        new = lockfile._replace(pins={**lockfile.pins, **{each.url: each.pin for each in changed}})
+        unfit = recipe_problems(client, covering_plans(new, chosen), [each.url for each in changed])
+    problems += solved.problems
     what = (
         "the recipe does not fit its archives"
         if unfit
         else f"{len(problems)} archives could not be pinned"
     )
     return LockResult(
-        lockfile=project.path,
+        lockfile=path,
         pinned=changed,
         dropped=tuple(leftover_pins(lockfile)),
         error=together(what, problems + unfit),
     )
+
+
+def _without_conflict(path: Path, config: Config) -> str:
+    if (text := settled(found := read_text(path), str(path))) != found:
+        edit.replace(path, found, text, XpusdkError("the lockfile was edited meanwhile"))
+        config.report(Note("settled the merge conflict among the pins"))
+    return text
+
+
+def _is_wanted(archive: Archive, refresh: Sequence[str] | None, *, fills_gaps: bool) -> bool:
+    if not archive.pin:
+        return fills_gaps
+    return (
+        refresh is not None
+        and not archive.is_foreign
+        and archive.owner in (refresh or [archive.owner])
+    )
+
+
+def _corrected(client: Client, archives: Sequence[Archive]) -> Iterator[Pinned]:
+    for archive, pin in wrong_pins(client, archives).items():
+        client.report(Note(f"{wrong_pin(archive, pin).what}, which is now corrected", "warning"))
+        yield pinned(archive, pin, "the store")
+
+
+def _changed(lockfile: Lockfile, pins: Sequence[Pinned], config: Config) -> Iterator[Pinned]:
+    for each in pins:
+        if (old := lockfile.pins.get(each.url)) and old.sha256 != each.sha256:
+            text = f"{each.url} has new bytes: review them with `xpusdk diff HEAD`"
+            config.report(Note(text, "warning"))
+        if old != each.pin:
+            yield each
 
 
 @explained_os_errors()
@@ -125,35 +152,42 @@ def check_lock(
         raise UsageError("--online cannot be used while offline")
     project = open_project(config)
     lockfile = project.lockfile
-    problems = [
-        XpusdkError("a pin is left over", where=url, hint="run `xpusdk lock` to drop it")
-        for url in leftover_pins(lockfile)
-    ]
-    for distro in distros or [config.distro or lockfile.default_distro]:
-        problems += selected_plan(lockfile, config, distro).missing_pins()
-    by_distro = {distro: archives_by_url(lockfile, [distro]) for distro in lockfile.distros}
-    asked = [each for each in archives_by_url(lockfile, distros or by_distro).values() if each.pin]
+    problems = list(_gaps(lockfile, distros or [config.distro or lockfile.default_distro], config))
+    chosen = distros or lockfile.distros
+    asked = [each for each in archives_by_url(lockfile, chosen).values() if each.pin]
     with open_client(config) if online or config.store.is_dir() else nullcontext() as client:
-        problems += recipe_problems(client, covering_plans(lockfile, distros or by_distro))
-        if client:
-            problems += [
-                wrong_pin(archive, pin) for archive, pin in wrong_pins(client, asked).items()
-            ]
-        for _, answer in client.each(client.confirm_size, asked) if client and online else ():
-            if isinstance(answer, XpusdkError):
-                problems.append(answer)
-            else:
-                config.report(Note(f"{answer} answers", "detail"))
-    everything = {url: each for found in by_distro.values() for url, each in found.items()}
+        plans = covering_plans(lockfile, chosen)
+        problems += recipe_problems(client, plans, loading=True)
+        problems += _wrong_or_dead(client, asked, online=online) if client else ()
+    everything = archives_by_url(lockfile, lockfile.distros).values()
     return LockCheckResult(
         lockfile=project.path,
-        pinned=tuple(pinned(each, each.pin) for each in everything.values() if each.pin),
-        distros=tuple(
-            Coverage(
-                distro=distro, pinned=len(found.keys() & lockfile.pins.keys()), archives=len(found)
-            )
-            for distro, found in by_distro.items()
-        ),
+        pinned=tuple(pinned(each, each.pin) for each in everything if each.pin),
+        distros=tuple(_coverage(lockfile, distro) for distro in lockfile.distros),
         features=tuple(lockfile.features),
         error=together("the lockfile does not pass", problems),
     )
+
+
+def _gaps(lockfile: Lockfile, distros: Sequence[str], config: Config) -> Iterator[XpusdkError]:
+    for url in leftover_pins(lockfile):
+        yield XpusdkError("a pin is left over", where=url, hint="run `xpusdk lock` to drop it")
+    for plan in (selected_plan(lockfile, config, distro) for distro in distros):
+        toolchain = plan.toolchain if plan.arch == platform.machine() else ()
+        yield from missing_pins([*plan.copied.values(), *toolchain])
+
+
+def _wrong_or_dead(
+    client: Client, archives: Sequence[Archive], *, online: bool
+) -> Iterator[XpusdkError]:
+    yield from (wrong_pin(archive, pin) for archive, pin in wrong_pins(client, archives).items())
+    for _, answer in client.each(client.confirm_size, archives if online else ()):
+        if isinstance(answer, XpusdkError):
+            yield answer
+        else:
+            client.report(Note(f"{answer} answers", "detail"))
+
+
+def _coverage(lockfile: Lockfile, distro: str) -> Coverage:
+    archives = archives_by_url(lockfile, [distro]).values()
+    return Coverage(distro, pinned=sum(bool(each.pin) for each in archives), archives=len(archives))

@@ -9,6 +9,7 @@ from typing import Literal
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.events import Note
 from xpusdk.fetcher.store import gc
+from xpusdk.lockfile.plan import archives_by_url
 from xpusdk.project import open_project
 from xpusdk.settings import DEFAULTS, Config, Settings
 from xpusdk.text import byte_size
@@ -28,6 +29,7 @@ class StoreResult:
 
 @explained_os_errors()
 def list_store(settings: Settings = DEFAULTS) -> StoreResult:
+    """Return what the store holds."""
     root = Config(settings).store
     return StoreResult(root, tuple(gc.items(root)))
 
@@ -54,8 +56,7 @@ def clean_store(
 ) -> StoreResult:
     """Remove what can be derived again, and those `archives`: they may be the last copies."""
     root = Config(settings).store
-    pins = open_project(Config(settings)).lockfile.pins if archives == "unpinned" else {}
-    kept = {pin.sha256 for pin in pins.values()}
+    kept = _pinned_hashes(Config(settings)) if archives == "unpinned" else set()
 
     def drops(sha256: str) -> bool:
         return archives in ("unpinned", "all") and sha256 not in kept
@@ -70,3 +71,9 @@ def clean_store(
         text = f"{size} of archives stay, as they may be the last copies"
         settings.report(Note(f"{text}: {flags}--all-archives removes all"))
     return StoreResult(root, tuple(garbage))
+
+
+def _pinned_hashes(config: Config) -> set[str]:
+    lockfile = open_project(config).lockfile
+    used = (each.pin for each in archives_by_url(lockfile, lockfile.distros).values())
+    return {pin.sha256 for pin in (*lockfile.pins.values(), *used) if pin}

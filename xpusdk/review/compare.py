@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from xpusdk.errors import XpusdkError
-from xpusdk.lockfile.model import Lockfile, Pin
+from xpusdk.lockfile.model import Lockfile
 from xpusdk.lockfile.plan import Archive, Plan
 from xpusdk.review.files import file_changes
 from xpusdk.review.findings import Observation, Review, grouped
 from xpusdk.review.libraries import library_changes
 from xpusdk.review.lockfiles import lockfile_changes, unchanged_contents
-from xpusdk.review.pairing import telling_pairs
-from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.review.pairing import differing_pairs
+from xpusdk.sdk.edits import Editor
+from xpusdk.sdk.resolved import ResolvedSdk, resolve_sdk
 from xpusdk.sdk.steps import require_fit, root_of
 from xpusdk.sdk.tree import Tree
 
-Fetch = Callable[[Iterable[Archive]], Mapping[Archive, Tree | XpusdkError]]
+
+class Supplier(Protocol):
+    """Where the review gets archives from."""
+
+    @property
+    def editor(self) -> Editor:
+        """What changes the files of a tree."""
+
+    def all_contents(self, archives: Iterable[Archive]) -> Mapping[Archive, Tree | XpusdkError]:
+        """Return each archive's contents, or why they could not be downloaded."""
 
 
 class Pair(NamedTuple):
@@ -29,40 +39,47 @@ class Pair(NamedTuple):
     gaps: tuple[str, ...]
 
 
-def compare(old: Lockfile, new: Lockfile, distros: Collection[str], fetch: Fetch) -> Review:
+def compare(old: Lockfile, new: Lockfile, distros: Collection[str], supplier: Supplier) -> Review:
+    """Return the review of these distros."""
     plans = [
         both
         for distro in distros
         if distro in old.distros and distro in new.distros
-        for both in telling_pairs(old, new, distro)
+        for both in differing_pairs(old, new, distro)
         if _has_pinned_change(*both)
     ]
-    pairs = resolve_pairs(plans, fetch)
+    pairs = resolve_pairs(plans, supplier)
     findings = grouped([*lockfile_changes(old, new, distros), *_content_changes(pairs)])
     gaps = dict.fromkeys(gap for pair in pairs for gap in pair.gaps)
     if not pairs and any(finding.kind == "version-changed" for finding in findings):
-        gaps["the changed archives have no pins, so only the lockfiles speak for them"] = None
+        gaps["the changed archives have no pins, so their contents were not compared"] = None
     return Review(findings=findings, gaps=tuple(gaps))
 
 
-def resolve_pairs(plans: Sequence[tuple[Plan, Plan]], fetch: Fetch) -> list[Pair]:
-    archives = (archive for both in plans for plan in both for archive in plan.archives.values())
-    distinct = {(each.pin, each.format): each for each in archives if each.pin}.values()
-    fetched = {(each.pin, each.format): result for each, result in fetch(distinct).items()}
-    return [_pair(old, new, fetched) for old, new in plans]
+def resolve_pairs(plans: Sequence[tuple[Plan, Plan]], supplier: Supplier) -> list[Pair]:
+    """Return both SDKs of each pair of plans, as far as their archives can be downloaded."""
+    archives = (archive for both in plans for plan in both for archive in plan.copied.values())
+    distinct = {_key(each): each for each in archives if each.pin}.values()
+    fetched = {_key(each): result for each, result in supplier.all_contents(distinct).items()}
+    return [_pair(old, new, fetched, supplier.editor) for old, new in plans]
+
+
+def _key(archive: Archive) -> object:
+    return archive.pin, archive.format, archive.inner
 
 
 def _pair(
-    old: Plan, new: Plan, fetched: Mapping[tuple[Pin | None, str | None], Tree | XpusdkError]
+    old: Plan,
+    new: Plan,
+    fetched: Mapping[object, Tree | XpusdkError],
+    editor: Editor,
 ) -> Pair:
     gaps: dict[str, str] = {}
 
     def usable(plan: Plan) -> dict[str, Tree]:
         trees = {}
-        for name, archive in plan.archives.items():
-            result = fetched.get((archive.pin, archive.format)) or XpusdkError(
-                f"{archive.label} has no pin"
-            )
+        for name, archive in plan.copied.items():
+            result = fetched.get(_key(archive)) or XpusdkError(f"{archive.label} has no pin")
             try:
                 if isinstance(result, XpusdkError):
                     raise result
@@ -70,14 +87,16 @@ def _pair(
                 trees[name] = result
             except XpusdkError as error:
                 reason = error.what if error is result else (error.problems or [error])[0].what
-                gaps[name] = f"{reason}, so only the lockfiles speak for {name}"
+                gaps[name] = f"{reason}, so the contents of {name} were not compared"
         return trees
 
     before, after = usable(old), usable(new)
     for name in gaps:
         before.pop(name, None)
         after.pop(name, None)
-    return Pair(old=ResolvedSdk(old, before), new=ResolvedSdk(new, after), gaps=(*gaps.values(),))
+    return Pair(
+        resolve_sdk(old, before, editor), resolve_sdk(new, after, editor), gaps=(*gaps.values(),)
+    )
 
 
 def _has_pinned_change(old: Plan, new: Plan) -> bool:

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from xpusdk.review import headers
 from xpusdk.review.findings import Observation
 from xpusdk.review.headers import Harm
-from xpusdk.sdk.libraries import library_stem
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import Entry
 from xpusdk.text import abridged, counted
@@ -39,6 +38,7 @@ class _Hunk(NamedTuple):
 
 
 def file_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
+    """Yield the files that were added, removed or changed."""
     before, after = _files(old), _files(new)
     for kind, verb, sdk, other, paths in (
         ("files-removed", "removed", old, new, before.keys() - after.keys()),
@@ -79,60 +79,60 @@ def _is_library(sdk: ResolvedSdk, path: str) -> bool:
 def _follows_its_library(path: str, sdk: ResolvedSdk, other: ResolvedSdk) -> bool:
     """A name comes and goes with its library or its version, which have findings of their own."""
     name = basename(path)
-    has_heir = name in map(library_stem, other.libraries)
-    return _is_library(sdk, path) and not has_heir
+    return _is_library(sdk, path) and name not in other.libraries.stems
 
 
 @lru_cache(maxsize=4096)
 def _difference(path: str, old: Entry, new: Entry) -> _Difference:
-    def changed(summary: str, harm: Harm, details: Sequence[str] = ()) -> Observation:
-        is_minor = harm >= Harm.ADDITION
-        return Observation(
-            "file-changed", path, summary, (*details,), minor=is_minor, order=(harm,)
-        )
-
     if not (old.is_file and new.is_file) or old.value == new.value:
-        return _Difference(changed(f"{_described(old)} -> {_described(new)}", Harm.MACRO))
+        return _Difference(_changed(path, f"{_described(old)} -> {_described(new)}", Harm.MACRO))
     before, after = _text(path, old), _text(path, new)
     if before is None or after is None:
-        return _Difference(changed(f"changed: {old.size:,} -> {new.size:,} bytes", Harm.ADDITION))
-    hunks = _hunks(before.comments, after.comments)
-    comments = tuple(
-        line for hunk in hunks for line in _changed_lines(hunk, before.comments, after.comments)
-    )
-    if before.code == after.code:
-        return _Difference(None, comments)
-    is_c = bool(headers.C_LIKE.search(path))
-    # Elsewhere, as in Python and fixed-form Fortran, spacing may be code.
-    hunks = _hunks(
-        *(
-            [headers.spelling(line) if is_c else line for line in text.code]
-            for text in (before, after)
+        return _Difference(
+            _changed(path, f"changed: {old.size:,} -> {new.size:,} bytes", Harm.ADDITION)
         )
+    hunks = _hunks(before.comments, after.comments)
+    comments = (
+        line for each in hunks for line in _changed_lines(each, before.comments, after.comments)
     )
-    harms = headers.harms(before.code, after.code) if is_c and hunks else headers.Harms({}, {})
-    if not hunks or harms is None:
-        return _Difference(None, comments)
+    return _Difference(_code_change(path, before.code, after.code), tuple(comments))
 
-    def worst(hunk: _Hunk) -> tuple[Harm, str]:
-        found = [*map(harms.old.get, hunk.old), *map(harms.new.get, hunk.new)]
-        return min(filter(None, found), default=(Harm.ADDITION, ""))
 
-    hunks.sort(key=lambda hunk: worst(hunk)[0])
+def _changed(path: str, summary: str, harm: Harm, details: Sequence[str] = ()) -> Observation:
+    return Observation(
+        "file-changed", path, summary, (*details,), minor=harm >= Harm.ADDITION, order=(harm,)
+    )
+
+
+def _code_change(path: str, old: list[str], new: list[str]) -> Observation | None:
+    """None if only the spacing changed. Outside C, as in Python or Fortran, spacing may be code."""
+    is_c = bool(headers.C_LIKE.search(path))
+    spelled = ([headers.spelling(line) if is_c else line for line in code] for code in (old, new))
+    if old == new or not (hunks := _hunks(*spelled)):
+        return None
+    harms = headers.harms(old, new) if is_c else headers.Harms({}, {}, {})
+    if harms is None:
+        return None
+    hunks.sort(key=lambda hunk: _worst(hunk, harms)[0])
+    details = [
+        line for hunk in hunks for line in ("...", *_in_context(hunk, old, new, harms, len(hunks)))
+    ]
+    return _changed(path, _summary(hunks, harms), _worst(hunks[0], harms)[0], details[1:])
+
+
+def _worst(hunk: _Hunk, harms: headers.Harms) -> tuple[Harm, str]:
+    found = [*map(harms.old.get, hunk.old), *map(harms.new.get, hunk.new)]
+    return min(filter(None, found), default=(Harm.ADDITION, ""))
+
+
+def _summary(hunks: Sequence[_Hunk], harms: headers.Harms) -> str:
     added, removed = sum(len(hunk.new) for hunk in hunks), sum(len(hunk.old) for hunk in hunks)
     summary = f"{counted(added, 'line')} added, {removed:,} removed"
-    if types := [
-        *dict.fromkeys(
-            scope.partition("<")[0] for harm, scope in map(worst, hunks) if harm == Harm.LAYOUT
-        )
-    ]:
-        summary = f"changes {abridged(types, 2)}; {summary}"
-    details = [
-        line
-        for hunk in hunks
-        for line in ("...", *_in_context(hunk, before.code, after.code, len(hunks)))
+    worst = (_worst(hunk, harms) for hunk in hunks)
+    types = [
+        *dict.fromkeys(scope.partition("<")[0] for harm, scope in worst if harm == Harm.LAYOUT)
     ]
-    return _Difference(changed(summary, worst(hunks[0])[0], details[1:]), comments)
+    return f"changes {abridged(types, 2)}; {summary}" if types else summary
 
 
 def _described(entry: Entry) -> str:
@@ -175,12 +175,19 @@ def _changed_lines(hunk: _Hunk, old: Sequence[str], new: Sequence[str]) -> list[
     return [*(f"-{old[index]}" for index in hunk.old), *(f"+{new[index]}" for index in hunk.new)]
 
 
-def _in_context(hunk: _Hunk, old: Sequence[str], new: Sequence[str], count: int) -> list[str]:
-    """Only a lone change gets a line on each side: among several, the room is better spent."""
-    above = new[max(hunk.new.start - 1, 0) : hunk.new.start] if count == 1 else []
-    below = new[hunk.new.stop : hunk.new.stop + 1] if count == 1 else []
+def _in_context(
+    hunk: _Hunk, old: Sequence[str], new: Sequence[str], harms: headers.Harms, count: int
+) -> list[str]:
+    """A change inside a declaration is shown from the line that has the declaration's name.
+
+    Only a lone change gets a further line on each side: among several, the room is better spent.
+    """
+    first, extent = hunk.new.start, harms.extents.get(hunk.new.start, hunk.new)
+    start = max(min(extent.start, first - (count == 1)), 0)
+    above = [f" {line}" for line in new[start:first]]
+    below = [f" {line}" for line in new[hunk.new.stop : hunk.new.stop + (count == 1)]]
     return [
-        *(f" {line}" for line in above),
+        *(above if len(above) <= 2 else [above[0], " ..."]),
         *_changed_lines(hunk, old, new),
-        *(f" {line}" for line in below),
+        *below,
     ]

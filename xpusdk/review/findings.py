@@ -23,6 +23,8 @@ KINDS = {
         *("version-field", "comments-changed"),
     ),
 }
+# By the value of --fail-on: the levels that fail.
+FAILING_LEVELS = {"alarm": ("alarm",), "breaking": ("alarm", "breaking")}
 _LEVELS = {kind: level for level, kinds in KINDS.items() for kind in kinds}
 _RANKS = {kind: rank for rank, kind in enumerate(_LEVELS)}
 
@@ -59,9 +61,11 @@ class Finding:
 
     @property
     def length(self) -> int:
+        """How many lines of detail it has."""
         return len(self.details) + len(self.symbols)
 
     def lines(self, limit: int | None) -> list[str]:
+        """Return its first lines of detail, or all for None."""
         return [*self.details[:limit], *map(readable, self.symbols[:limit])]
 
 
@@ -75,9 +79,11 @@ class Break:
 
     @property
     def length(self) -> int:
+        """How many lines of detail it has."""
         return len(self.libraries) + len(self.symbols)
 
     def lines(self, limit: int | None) -> list[str]:
+        """Return its first lines of detail, or all for None."""
         return [*self.libraries, *map(readable, self.symbols[:limit])][:limit]
 
 
@@ -94,6 +100,7 @@ class Review:
 
     @property
     def verdict(self) -> str:
+        """The review in one line."""
         counts = {level: sum(each.level == level for each in self.findings) for level in KINDS}
         parts = [
             counted(counts[level], noun)
@@ -109,6 +116,14 @@ class Review:
         if self.gaps:
             sentences.append("Some contents were not compared")
         return ". ".join(sentences) + "."
+
+    def failure(self, level: str) -> XpusdkError | None:
+        """Return an error if a finding is at this level or above, or if a gap may hide one."""
+        failing = (each for each in self.findings if each.level in FAILING_LEVELS[level])
+        problems = [XpusdkError(f"{each.subject}: {each.summary}") for each in failing]
+        problems += map(XpusdkError, self.gaps)
+        what = f"the review fails, as --fail-on {level} asks"
+        return XpusdkError(what, problems=problems) if problems else None
 
 
 def grouped(observations: Iterable[tuple[str | None, Observation]]) -> tuple[Finding, ...]:
@@ -141,5 +156,6 @@ def _place(each: Observation) -> tuple[int, bool, int, tuple[int, ...], str]:
 
 
 def readable(symbol: bytes) -> str:
+    """Return a symbol as C++ spells it, with its version."""
     name, at, version = symbol.partition(b"@")
     return demangled(name) + from_raw(at + version)

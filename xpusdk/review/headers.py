@@ -60,9 +60,12 @@ class Harms(NamedTuple):
 
     old: dict[int, tuple[Harm, str]]
     new: dict[int, tuple[Harm, str]]
+    # By line of the new code: all the lines of its declaration.
+    extents: dict[int, range]
 
 
 def split_comments(path: str, text: str) -> Text:
+    """Return a file's code and its comments apart. The path tells its language."""
     others = (syntax for suffix, syntax in _OTHER_COMMENTS.items() if suffix.search(path))
     syntax = _C_COMMENT if C_LIKE.search(path) else next(others, _COPYRIGHT)
     comments: list[str] = []
@@ -116,16 +119,17 @@ def harms(old: Sequence[str], new: Sequence[str]) -> Harms | None:
         return found
 
     return Harms(
-        old=judged(before, set(now), Harm.DECLARATION), new=judged(after, set(was), Harm.ADDITION)
+        old=judged(before, set(now), Harm.DECLARATION),
+        new=judged(after, set(was), Harm.ADDITION),
+        extents={line: each.lines for each in after for line in each.lines},
     )
 
 
+@lru_cache(maxsize=4)
 def declared_names(sdk: ResolvedSdk) -> frozenset[bytes]:
-    """Every identifier in the code of the SDK's headers."""
+    """Return every identifier in the code of the SDK's headers."""
     entries = (entry for path, entry in sdk.tree.entries.items() if C_LIKE.search(path))
-    return _identifiers(
-        tuple(each.source for each in entries if each.is_file and each.size <= MAX_BYTES)
-    )
+    return _identifiers(tuple(e.source for e in entries if e.is_file and e.size <= MAX_BYTES))
 
 
 def is_declared(symbol: bytes, names: Collection[bytes]) -> bool:
@@ -172,39 +176,61 @@ def _declarator(tokens: Sequence[str]) -> tuple[str, ...]:
 
 def _declarations(lines: Sequence[str]) -> Iterator[_Declaration]:
     """Namespaces and types are entered; a body or an initialiser stays in its statement."""
-    scopes: list[str] = []
-    tokens: list[str] = []
-    start = depth = 0
+    reader = _Reader(lines)
     for number, word in _words(lines):
         if isinstance(word, tuple):
             yield _Declaration((), word, range(number, number + 1))
-            continue
-        start = start if tokens else number
-        inside = scopes[-1] if scopes else ""
-        opened = _scope_name(tokens, lines, number) if word == "{" and not depth else None
-        closes = word == "}" and not depth
-        depth += (
-            0 if opened is not None or closes else (word in "({") - (word in ")}" and depth > 0)
-        )
-        ends = not depth and (
-            word in ";}"
-            or (word == "," and inside.startswith("enum"))
-            or (word == ":" and tokens[-1:] in (["public"], ["protected"], ["private"]))
-        )
-        if opened is None and not closes and not (ends and word in ";,"):
-            tokens.append(word)
-        if tokens and (ends or opened is not None):
-            is_positional = word != ":" and opened is None and _is_positional(inside, tokens)
-            yield _Declaration(
-                tuple(filter(None, scopes)), (*tokens,), range(start, number + 1), is_positional
-            )
-            tokens = []
-        if opened is not None:
-            scopes.append(opened)
-        elif closes and scopes:
-            scopes.pop()
-    if tokens:
-        yield _Declaration((), (*tokens,), range(start, len(lines)))
+        else:
+            yield from reader.take(number, word)
+    if reader.tokens:
+        yield _Declaration((), (*reader.tokens,), range(reader.start, len(lines)))
+
+
+class _Reader:
+    """The statement that is being read, and the scopes around it."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._lines = lines
+        self._scopes: list[str] = []
+        # Of the brackets inside the statement.
+        self._depth = 0
+        self.tokens: list[str] = []
+        self.start = 0
+
+    def take(self, number: int, word: str) -> Iterator[_Declaration]:
+        """Read one token, and yield the declaration that it ends, if any."""
+        self.start = self.start if self.tokens else number
+        if not self._depth and word == "}":
+            yield from self._end(number, may_be_member=True)
+            self._scopes[-1:] = []
+        elif (
+            not self._depth
+            and word == "{"
+            and (scope := _scope_name(self.tokens, self._lines, number)) is not None
+        ):
+            yield from self._end(number, may_be_member=False)
+            self._scopes.append(scope)
+        else:
+            yield from self._continue(number, word)
+
+    def _continue(self, number: int, word: str) -> Iterator[_Declaration]:
+        self._depth += (word in "({") - (word in ")}" and self._depth > 0)
+        is_label = word == ":" and self.tokens[-1:] in (["public"], ["protected"], ["private"])
+        is_separator = word == ";" or (word == "," and self._inside.startswith("enum"))
+        if self._depth or not is_separator:
+            self.tokens.append(word)
+        if not self._depth and (is_separator or is_label or word == "}"):
+            yield from self._end(number, may_be_member=not is_label)
+
+    def _end(self, number: int, *, may_be_member: bool) -> Iterator[_Declaration]:
+        if tokens := tuple(self.tokens):
+            self.tokens, lines = [], range(self.start, number + 1)
+            is_positional = may_be_member and _is_positional(self._inside, tokens)
+            yield _Declaration(tuple(filter(None, self._scopes)), tokens, lines, is_positional)
+
+    @property
+    def _inside(self) -> str:
+        return self._scopes[-1] if self._scopes else ""
 
 
 def _words(lines: Sequence[str]) -> Iterator[tuple[int, str | tuple[str, ...]]]:
@@ -233,15 +259,18 @@ def _scope_name(head: Sequence[str], lines: Sequence[str], number: int) -> str |
     rest = list(takewhile(lambda word: word != ":", head[index + 1 :]))
     if "=" in rest or rest[-1:] in ([")"], ["const"], ["noexcept"], ["override"]):
         return None
+    return f"{head[index]} {_type_name(rest) or _name_at_the_end(lines, number)}".strip()
+
+
+def _type_name(rest: Sequence[str]) -> str:
     words = [word for word in takewhile(lambda word: word != "<", rest) if word != "final"]
-    name = "".join(words[-1:] + rest[rest.index("<") :] if "<" in rest else words[-1:])
-    # `typedef struct { … } name;` has its name at the end.
-    closing = (
-        found[1]
-        for line in islice(lines, number, None)
-        if (found := re.search(r"\}\s*(\w*)", line))
-    )
-    return f"{head[index]} {name or next(closing, '')}".strip()
+    return "".join([*words[-1:], *(rest[rest.index("<") :] if "<" in rest else ())])
+
+
+def _name_at_the_end(lines: Sequence[str], number: int) -> str:
+    """As `typedef struct { … } name;` has it."""
+    closing = (re.search(r"\}\s*(\w*)", line) for line in islice(lines, number, None))
+    return next((found[1] for found in closing if found), "")
 
 
 def _is_positional(scope: str, tokens: Sequence[str]) -> bool:

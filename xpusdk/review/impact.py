@@ -10,7 +10,6 @@ from xpusdk.assembler import identify, sbom
 from xpusdk.assembler.blueprint import make_blueprint
 from xpusdk.assembler.proof.loading import Missing
 from xpusdk.assembler.proof.verdict import Verdict, prove
-from xpusdk.assembler.vendoring import Catalog
 from xpusdk.assembler.wheelfile.wheel import Wheel
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import WheelLayout
@@ -23,27 +22,28 @@ from xpusdk.sdk.resolved import ResolvedSdk
 def with_impact(
     review: Review, wheel: Wheel, recorded: sbom.Recorded | None, pair: Pair, scratch: Path
 ) -> Review:
+    """Return the review with what the new SDK breaks in this wheel."""
     review = replace(
         review, against=wheel.path.name, gaps=(*dict.fromkeys([*review.gaps, *pair.gaps]),)
     )
     if pair.gaps:
         what = "without both SDKs, the wheel cannot be shown to be safe"
         return replace(review, error=XpusdkError(what, where=wheel.path))
-    old, new = _catalog(pair.old), _catalog(pair.new)
+    old, new = _with_layout(pair.old), _with_layout(pair.new)
     outdated = {*identify.find_copies(wheel, old)}
-    outdated.update(identify.added_before(wheel, recorded, old.sdk.plan) if recorded else ())
+    outdated.update(identify.added_before(wheel, recorded, old.plan) if recorded else ())
     before = _rehearsed(wheel, old, outdated, (), scratch)
     problems: list[XpusdkError] = []
     try:
-        new.sdk.require_usable()
+        new.require_usable()
     except XpusdkError as error:
         problems += error.problems or [error]
     try:
-        after = _rehearsed(wheel, new, outdated, old.sdk.libraries, scratch)
+        after = _rehearsed(wheel, new, outdated, old.libraries, scratch)
     except XpusdkError as error:
         problems, after = problems or [error], before
-    known = {problem.what for problem in before.problems}
-    problems += [problem for problem in after.problems if problem.what not in known]
+    known = {(each.kind, each.subject) for each in before.problems}
+    problems += [each for each in after.problems if (each.kind, each.subject) not in known]
     breaks = tuple(_breaks(before.missing, after.missing))
     failure = XpusdkError(
         "the new SDK lacks what the wheel uses", where=wheel.path, problems=problems
@@ -51,24 +51,22 @@ def with_impact(
     return replace(review, breaks=breaks, error=failure if breaks or problems else None)
 
 
-def _catalog(sdk: ResolvedSdk) -> Catalog:
+def _with_layout(sdk: ResolvedSdk) -> ResolvedSdk:
     """Where the libraries would go makes no difference, so a lockfile need not say."""
-    if sdk.plan.wheel is None:
-        sdk = ResolvedSdk(sdk.plan._replace(wheel=WheelLayout(library_dir=".sdk")), sdk.contents)
-    return Catalog(sdk)
+    return replace(sdk, plan=sdk.plan._replace(wheel=sdk.plan.wheel or WheelLayout(".sdk")))
 
 
 def _rehearsed(
     wheel: Wheel,
-    catalog: Catalog,
+    sdk: ResolvedSdk,
     outdated: Collection[str],
     old_names: Iterable[str],
     scratch: Path,
 ) -> Verdict:
     """As `wheel --replace-sdk` would, with nothing patched or written."""
-    copies = identify.find_copies(wheel, catalog)
-    files = make_blueprint(wheel, catalog, scratch, copies=copies, removed=outdated)
-    return prove(files, catalog, gone=[*outdated, *old_names])
+    copies = identify.find_copies(wheel, sdk)
+    files = make_blueprint(wheel, sdk, scratch, copies=copies, removed=outdated).files
+    return prove(files, sdk, gone=[*outdated, *old_names])
 
 
 def _breaks(before: Iterable[Missing], after: Iterable[Missing]) -> Iterator[Break]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from xpusdk.elf.binary import Binary
@@ -19,20 +20,20 @@ _VARIANT = re.compile(rb"(?<=[CD])[02](?=[EIB])")
 
 
 def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]:
+    """Yield the libraries that were added, removed or changed."""
     before, after = old.libraries.distinct, new.libraries.distinct
     heirs = successors(old.libraries, new.libraries)
     shipped = {
         each.name
         for sdk in (old, new)
-        for each in sdk.with_needs(sdk.libraries[n] for n in sdk.declared)
+        for each in sdk.resolver.closure(sdk.libraries[name] for name in sdk.declared)
     }
+    generations = Counter(map(library_stem, before)) | Counter(map(library_stem, after))
     linked = {old.libraries[name].name for name in old.usage.link if name in old.libraries}
 
     def subject(name: str) -> str:
         """The link name, unless there are several generations to tell apart."""
-        stem = library_stem(name)
-        counts = (sum(library_stem(other) == stem for other in side) for side in (before, after))
-        return stem if max(counts) == 1 else name
+        return library_stem(name) if generations[library_stem(name)] == 1 else name
 
     def ranked(name: str, observation: Observation) -> Observation:
         is_minor = observation.minor or (bool(shipped) and name not in shipped)
@@ -86,7 +87,7 @@ def _symbol_changes(
 ) -> Iterator[Observation]:
     before, after = old.binary.symbols.exports, new.binary.symbols.exports
     if removed := _lost(before, after):
-        below = [*old_sdk.with_needs([old])[1:], *new_sdk.with_needs([new])[1:]]
+        below = [*old_sdk.resolver.closure([old])[1:], *new_sdk.resolver.closure([new])[1:]]
         api, rest = _api_first(removed, names := declared_names(old_sdk), below)
         summary = f"no longer exports {counted(len(removed), 'symbol')}"
         yield Observation(
@@ -100,7 +101,7 @@ def _symbol_changes(
             order=(-len(api),),
         )
     if gained := after.names - before.names:
-        api, rest = _api_first(gained, declared_names(new_sdk), new_sdk.with_needs([new])[1:])
+        api, rest = _api_first(gained, declared_names(new_sdk), new_sdk.resolver.closure([new])[1:])
         summary = f"exports {counted(len(gained), 'new symbol')}"
         yield Observation("symbols-added", name, summary, symbols=(*api, *rest), minor=True)
 
@@ -111,13 +112,13 @@ def _api_first(
     """A library's API is what headers declare, less copies of what the libraries `below` export."""
     api: list[bytes] = []
     rest: list[bytes] = []
-    for symbol in _most_telling_first(set(symbols)):
+    for symbol in _most_useful_first(set(symbols)):
         is_copy = any(symbol in each.binary.symbols.exports.names for each in below)
         (api if is_declared(symbol, names) and not is_copy else rest).append(symbol)
     return api, rest
 
 
-def _most_telling_first(symbols: set[bytes]) -> list[bytes]:
+def _most_useful_first(symbols: set[bytes]) -> list[bytes]:
     def place(symbol: bytes) -> tuple[bool, bool, bytes]:
         twins = (
             symbol[: at.start()] + b"1" + symbol[at.end() :] for at in _VARIANT.finditer(symbol)

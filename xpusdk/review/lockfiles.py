@@ -7,8 +7,9 @@ import json
 from collections.abc import Collection, Iterator
 from urllib.parse import urlsplit
 
-from xpusdk.lockfile.model import Component, Lockfile, Pin
+from xpusdk.lockfile.model import Component, Lockfile, Pin, Step
 from xpusdk.lockfile.plan import Archive, archives_by_url
+from xpusdk.lockfile.write import distro_value
 from xpusdk.review.findings import Observation
 from xpusdk.review.pairing import archive_pairs, plan_pairs
 from xpusdk.text import counted
@@ -17,8 +18,10 @@ from xpusdk.text import counted
 def lockfile_changes(
     old: Lockfile, new: Lockfile, distros: Collection[str]
 ) -> Iterator[tuple[str | None, Observation]]:
-    for name in new.components.keys() & old.components.keys():
-        yield from _version_changes(name, old.components[name], new.components[name], distros)
+    """Yield each change with its distro, or with None if it concerns all."""
+    before, after = ({**each.components, **each.requests} for each in (old, new))
+    for name in before.keys() & after.keys():
+        yield from _version_changes(name, before[name], after[name], distros)
     if lines := list(difflib.unified_diff(_recipe(old), _recipe(new), n=0, lineterm=""))[2:]:
         changed = tuple(line for line in lines if not line.startswith("@@"))
         yield None, Observation("recipe-changed", "recipe", "changed", changed)
@@ -29,6 +32,7 @@ def lockfile_changes(
 
 
 def unchanged_contents(old: Archive, new: Archive) -> Observation:
+    """Return the alarm for a new version that holds the old files."""
     summary = f"{new.version} has the very contents of {old.version}"
     return Observation("contents-unchanged", new.component, summary)
 
@@ -70,6 +74,24 @@ def _in_distro(
             )
     if distro in old.distros:
         yield from _in_version_fields(old, new, distro)
+        yield from _in_parts(old, new, distro)
+
+
+def _in_parts(old: Lockfile, new: Lockfile, distro: str) -> Iterator[Observation]:
+    """The packages inside a component, of a provider's SDK, and of the toolchain."""
+    before, after = (
+        {a.component: a for a in archives_by_url(each, [distro]).values() if a.component != a.owner}
+        for each in (old, new)
+    )
+    for name in before.keys() | after.keys():
+        was, now = before.get(name), after.get(name)
+        if not (was and now) or was.version != now.version:
+            summary = f"{was.version if was else 'absent'} -> {now.version if now else 'absent'}"
+            yield Observation("version-changed", name, summary, order=(1,))
+        elif was.url != now.url:
+            yield Observation(
+                "version-changed", name, f"{was.file_name} -> {now.file_name}", order=(1,)
+            )
 
 
 def _new_bytes(archive: Archive, old: Pin, new: Pin) -> Observation:
@@ -115,50 +137,60 @@ def _host(url: str) -> str:
 def _recipe(lockfile: Lockfile) -> list[str]:
     """All but versions and pins, as lines that each make sense alone."""
     lines = [f"default-distro = {lockfile.default_distro}"]
-
-    def add(place: str, **values: object) -> None:
-        lines.extend(
-            f"{place}{key.replace('_', '-')} = {json.dumps(value, ensure_ascii=False)}"
-            for key, value in values.items()
-            if value
-        )
-
-    def when(condition: tuple[str, ...]) -> str:
-        return f" when {', '.join(condition)}" if condition else ""
-
-    add("", library_dirs=lockfile.library_dirs)
+    lines += _lines("", library_dirs=lockfile.library_dirs)
     for name, arch in sorted(lockfile.distros.items()):
-        add(f"distro {name}: ", arch=arch)
+        lines += _lines(f"distro {name}: ", **distro_value(arch, lockfile.glibcs.get(name)))
     for name, feature in sorted(lockfile.features.items()):
-        add(f"feature {name}: ", **feature._asdict())
-    for name, component in sorted(lockfile.components.items()):
-        owner = component.version_owner != name and component.version_owner
-        add(f"{name}: ", version_of=owner, when=component.when)
-        add(f"{name}: ", format=component.format, license_files=component.license_files)
-        for variant in component.variants:
-            add(f"{name}{when(variant.when)}: ", expect=variant.expect)
-            for distro, each in sorted(variant.locations.items()):
-                add(
-                    f"{name} for {distro}{when(variant.when)}: ",
-                    url=each.url_template,
-                    root=each.root_template,
-                )
+        lines += _lines(f"feature {name}: ", **feature._asdict())
+    for name, component in sorted({**lockfile.components, **lockfile.requests}.items()):
+        lines += _component_lines(name, component)
     for step in lockfile.steps:
-        place = f"step{f' of {step.component}' if step.component else ''}{when(step.when)}: "
-        add(place, remove=step.remove)
-        lines += [f"{place}copy {source} -> {folder}" for source, folder in step.copy]
-        add(
-            place,
-            follow_symlinks=step.follow_symlinks,
-            symlink=step.symlink,
-            search_path=step.search_path,
-        )
+        lines += _step_lines(step)
     for condition, usage in lockfile.uses:
-        add(f"uses{when(condition)}: ", **usage._asdict())
+        lines += _lines(f"uses{_when(condition)}: ", **usage._asdict())
     if wheel := lockfile.wheel:
-        add("wheel: ", **wheel._replace(version_fields={})._asdict())
+        lines += _lines("wheel: ", **wheel._replace(version_fields={})._asdict())
         for name, field in wheel.version_fields.items():
-            add(f"version field {name}: ", **field._asdict())
-    if lockfile.cmake:
-        add("cmake: ", **lockfile.cmake._asdict())
-    return lines
+            lines += _lines(f"version field {name}: ", **field._asdict())
+    lines += _lines("assembly: ", **lockfile.assembly._asdict())
+    return lines + (_lines("cmake: ", **lockfile.cmake._asdict()) if lockfile.cmake else [])
+
+
+def _component_lines(name: str, component: Component) -> Iterator[str]:
+    yield from _lines(
+        f"{name}: ",
+        version_of=component.version_owner != name and component.version_owner,
+        when=component.when,
+        format=component.format,
+        license_files=component.license_files,
+        inner=component.inner,
+        requires_dist=component.requires_dist,
+        releases=component.releases,
+    )
+    for variant in component.variants:
+        yield from _lines(f"{name}{_when(variant.when)}: ", expect=variant.expect)
+        for distro, each in sorted(variant.locations.items()):
+            place = f"{name} for {distro}{_when(variant.when)}: "
+            yield from _lines(place, url=each.url_template, root=each.root_template)
+
+
+def _step_lines(step: Step) -> list[str]:
+    place = f"step{f' of {step.component}' if step.component else ''}{_when(step.when)}: "
+    return [
+        *_lines(place, remove=step.remove),
+        *(f"{place}copy {source} -> {folder}" for source, folder in step.copy),
+        *_lines(place, follow_symlinks=step.follow_symlinks, symlink=step.symlink),
+        *_lines(place, search_path=step.search_path),
+    ]
+
+
+def _lines(place: str, **values: object) -> list[str]:
+    return [
+        f"{place}{key.replace('_', '-')} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in values.items()
+        if value
+    ]
+
+
+def _when(condition: tuple[str, ...]) -> str:
+    return f" when {', '.join(condition)}" if condition else ""

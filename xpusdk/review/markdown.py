@@ -19,6 +19,7 @@ _UNFOLDED_LINES = 3
 
 
 def as_markdown(review: Review) -> str:
+    """Return the review, cut to fit a comment if need be."""
     for limits in _DETAIL_STEPS:
         blocks = _blocks(review, *limits)
         if len((text := "\n\n".join(blocks)).encode()) < MAX_BYTES:

@@ -27,6 +27,7 @@ def plan_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[Plan
 
 
 def archive_pairs(old: Lockfile, new: Lockfile, distro: str) -> list[tuple[Archive, Archive]]:
+    """Return each archive of a distro with the one that takes its place."""
     pairs = (
         (before.archives[name], archive)
         for before, after in plan_pairs(old, new, distro)
@@ -36,7 +37,7 @@ def archive_pairs(old: Lockfile, new: Lockfile, distro: str) -> list[tuple[Archi
     return list(dict.fromkeys(pairs))
 
 
-def telling_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[Plan, Plan]]:
+def differing_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[Plan, Plan]]:
     """As few pairs of plans as show every changed archive and step."""
     seen: set[object] = set()
     for before, after in plan_pairs(old, new, distro):
@@ -48,7 +49,7 @@ def telling_pairs(old: Lockfile, new: Lockfile, distro: str) -> Iterator[tuple[P
 
 def _inputs(plan: Plan) -> set[object]:
     archives = (
-        (each.component, each.pin or each.url, each.root, each.format)
+        (each.component, each.pin or each.url, each.root, each.format, each.inner)
         for each in plan.archives.values()
     )
     # A step's place counts, since a later one wins.

@@ -27,10 +27,12 @@ class Item(NamedTuple):
 
     @property
     def is_diff(self) -> bool:
+        """Whether its details are the lines of a diff."""
         return self.kind in _DIFFS
 
 
 def sections(review: Review) -> dict[str, list[Item]]:
+    """Return the items under each heading that has any."""
     found = {
         "Broken in the wheel": [
             Item("broken", each.file, _losses(each), length=each.length, lines=each.lines)

@@ -52,6 +52,7 @@ _STEPS = (
 
 
 def as_text(review: Review, *, in_full: bool = False) -> list[str]:
+    """Return the review's lines. Unless `in_full`, they are cut to one screen or two."""
     if in_full:
         return _lines(review, _Limits(None, None, None, None))
     for limits in _STEPS:
@@ -85,13 +86,15 @@ def _group(items: Sequence[Item], limits: _Limits) -> Iterator[str]:
     # One more item takes no more room than the line that would count it.
     shown = items if count is None or (len(items) == count + 1 and not detail) else items[:count]
     for item in shown:
-        scope = f"  [{', '.join(item.distros)}]" if item.distros else ""
-        yield f"  {item.subject}{': ' if item.subject else ''}{item.summary}{scope}"
-        lines = item.lines(
-            detail if detail is None or item.length > detail + 1 or not detail else None
-        )
-        yield from (f"      {line}".rstrip() for line in lines)
-        if 0 < len(lines) < item.length:
-            yield f"      ... and {item.length - len(lines):,} more"
+        yield from _item(item, detail)
     if left := len(items) - len(shown):
         yield f"  ... and {left:,} more {_COUNTED_AS.get(kind, ('of this kind',) * 2)[minor]}"
+
+
+def _item(item: Item, detail: int | None) -> Iterator[str]:
+    scope = f"  [{', '.join(item.distros)}]" if item.distros else ""
+    yield f"  {item.subject}{': ' if item.subject else ''}{item.summary}{scope}"
+    lines = item.lines(detail if not detail or item.length > detail + 1 else None)
+    yield from (f"      {line}".rstrip() for line in lines)
+    if 0 < len(lines) < item.length:
+        yield f"      ... and {item.length - len(lines):,} more"

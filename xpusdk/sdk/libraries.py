@@ -12,10 +12,10 @@ from pathlib import Path
 from posixpath import basename, dirname
 from typing import NamedTuple
 
-from xpusdk.elf.binary import Binary, code_hash, read_binary
+from xpusdk.elf.binary import Binary, code_hash, read_binary, trailing_bytes
 from xpusdk.elf.image import DamagedElfError
 from xpusdk.errors import XpusdkError
-from xpusdk.lockfile.model import Usage
+from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.sdk.tree import Entry, Tree, join
 from xpusdk.text import from_raw
 
@@ -36,6 +36,16 @@ class Library(NamedTuple):
     # What the loader knows it by: its SONAME, or a file name where that won't do.
     name: str
 
+    @property
+    def fingerprint(self) -> str:
+        """The hash of its content, which identifies it."""
+        return self.entry.value
+
+
+def is_library_name(path: str) -> bool:
+    """Return whether a file is named like a shared library."""
+    return re.search(r"\.so(\.[^/]*)?$", path) is not None
+
 
 def library_stem(name: str) -> str:
     """`libfoo.so` for `libfoo.so.1.2`."""
@@ -44,11 +54,13 @@ def library_stem(name: str) -> str:
 
 
 def with_hash(name: str, digest: str) -> str:
+    """Return `libfoo-1a2b3c4d.so.1` for `libfoo.so.1`."""
     base, dot, rest = name.partition(".")
     return f"{base}-{digest[:8]}{dot}{rest}"
 
 
 def without_hash(name: str) -> str:
+    """Return `libfoo.so.1` for `libfoo-1a2b3c4d.so.1`."""
     return _HASH.sub("", name, count=1)
 
 
@@ -77,7 +89,7 @@ class Libraries(Mapping[str, Library]):
         `known` holds the files that have been read, by content, and gains those that are read now.
         """
         self._tree = tree
-        self._declared = usage.libraries
+        self._declared = dict.fromkeys(usage.libraries)
         self._served_by = dict(usage.served_by)
         self._read = {} if known is None else known
         self.damaged: dict[str, XpusdkError] = {}
@@ -104,6 +116,11 @@ class Libraries(Mapping[str, Library]):
         for name in self._preferred(self._by_name):
             distinct.setdefault(self[name].name, self[name])
         return distinct
+
+    @cached_property
+    def stems(self) -> frozenset[str]:
+        """The link name of each, whether or not the tree has it."""
+        return frozenset(map(library_stem, self))
 
     def needed_as(self, name: str) -> Library | None:
         """The library that a NEEDED entry means."""
@@ -141,18 +158,29 @@ class Libraries(Mapping[str, Library]):
         code = _code_hash(binary.symbols.path, binary.symbols.label, fingerprint)
         if code != _code_hash(library.entry.source, library.path, library.entry.value):
             return False
-        return self._interface(binary) == self._interface(library.binary)
+        if trailing_bytes(binary) > trailing_bytes(library.binary):
+            return False
+        # A patch may have made these references to a private library's.
+        unique = library.binary.symbols.unique
+        return self._interface(binary, unique) == self._interface(library.binary, unique)
 
-    def _interface(self, binary: Binary) -> object:
-        def meant(name: str) -> str:
+    def _interface(self, binary: Binary, ignored: frozenset[bytes]) -> object:
+        def lasting_name(name: str) -> str:
             plain = without_hash(basename(name))
             plain = self._served_by.get(plain, plain)
             library = self.needed_as(plain)
-            return library.name if library else library_stem(plain)
+            return without_hash(library.name) if library else library_stem(plain)
 
-        imports = {(each.name, each.version, each.weak) for each in binary.symbols.imports}
-        needs = {meant(name) for name in binary.needed}
-        return binary.symbols.exports, set(binary.defined_versions), imports, needs
+        exports, imports = binary.symbols.exports, binary.symbols.imports
+        versioned = {version: names - ignored for version, names in exports.versioned.items()}
+        return (
+            exports.names - ignored,
+            {version: names for version, names in versioned.items() if names},
+            set(binary.defined_versions),
+            {(each.name, each.version, each.weak) for each in imports if each.name not in ignored},
+            set(map(lasting_name, binary.needed)),
+            binary.interpreter,
+        )
 
     def _preferred(self, found: Mapping[str, Library]) -> list[str]:
         """Declared names first, then link names, then SONAMEs."""
@@ -186,17 +214,18 @@ class Libraries(Mapping[str, Library]):
 
 
 def successors(old: Libraries, new: Libraries) -> dict[str, str]:
-    """Which library of `new` continues each of `old`: the same name, or else a new SONAME."""
+    """Return which library of `new` continues each of `old`: the same name, or a new SONAME."""
     pairs = {name: name for name in old.distinct if name in new.distinct}
-    added = [name for name in new.distinct if name not in old.distinct]
+    added = dict.fromkeys(name for name in new.distinct if name not in old.distinct)
+    by_file = grouped((each.name, new[name].name) for name, each in old.items() if name in new)
+    by_stem = grouped((library_stem(name), name) for name in added)
     # Of several generations, the one that the link name leads to has the first claim.
     linked = {library.name for name, library in old.items() if name == library_stem(name)}
     for name in sorted(old.distinct.keys() - pairs.keys(), key=lambda n: (n not in linked, n)):
-        by_file = (new[n].name for n, each in old.items() if each.name == name and n in new)
-        by_stem = (other for other in added if library_stem(other) == library_stem(name))
-        if heir := next((other for other in (*by_file, *by_stem) if other in added), None):
+        candidates = (*by_file.get(name, ()), *by_stem.get(library_stem(name), ()))
+        if heir := next(filter(added.__contains__, candidates), None):
             pairs[name] = heir
-            added.remove(heir)
+            del added[heir]
     return pairs
 
 

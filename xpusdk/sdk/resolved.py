@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import MappingProxyType
 
-from xpusdk.elf.binary import Binary, library_names_in
+from xpusdk.elf.binary import Binary
 from xpusdk.errors import XpusdkError, raise_together
 from xpusdk.lockfile.model import Usage
-from xpusdk.lockfile.plan import Archive, Plan
+from xpusdk.lockfile.plan import Archive, Plan, plan_without_sdk
+from xpusdk.sdk import conda
+from xpusdk.sdk.catalog import Catalog
+from xpusdk.sdk.edits import Editor, declared_search_paths, routes_to_siblings
 from xpusdk.sdk.libraries import Libraries, Library
+from xpusdk.sdk.providers import Providers
+from xpusdk.sdk.resolver import Resolver
 from xpusdk.sdk.steps import root_of, run_steps
 from xpusdk.sdk.tree import Entry, Tree, is_glob, join, matches
 from xpusdk.text import abridged
@@ -40,26 +47,74 @@ class Memo:
     binaries: dict[str, Binary | None] = field(default_factory=dict)
 
 
+def resolve_sdk(
+    plan: Plan, contents: Mapping[str, Tree], editor: Editor | None, memo: Memo | None = None
+) -> ResolvedSdk:
+    """Return the SDK that a plan makes of each archive's `contents`. Nothing else builds one.
+
+    An archive that is left out is not copied. Without an `editor`, no file's bytes are changed.
+    """
+    memo = memo or Memo()
+    copied = plan.copied
+    if (key := (*copied.values(), *plan.steps)) not in memo.trees:
+        at_hand = {name: contents[name] for name in copied if name in contents}
+        memo.trees[key] = run_steps(plan.steps, copied, at_hand)
+    tree, notes = memo.trees[key]
+    sdk = ResolvedSdk(plan, MappingProxyType(dict(contents)), tree, tuple(notes), memo.binaries)
+    for edits in (declared_search_paths, routes_to_siblings):
+        if changed := editor and dict(edits(sdk, editor)):
+            sdk = replace(sdk, tree=sdk.tree.with_entries(changed))
+    return sdk
+
+
+def empty_sdk(arch: str) -> ResolvedSdk:
+    """Return the SDK of a wheel that has none."""
+    return resolve_sdk(plan_without_sdk(arch), {}, None)
+
+
+@dataclass(frozen=True, eq=False)
 class ResolvedSdk:
-    """An SDK tree in memory."""
+    """An SDK tree in memory. It never changes, so all that is derived from it is kept."""
 
-    def __init__(self, plan: Plan, contents: Mapping[str, Tree], memo: Memo | None = None) -> None:
-        """`contents` holds each component's unpacked archive. Those left out are not copied."""
-        self.plan = plan
-        self.contents = contents
-        self._memo = memo or Memo()
-        if (key := (*plan.archives.values(), *plan.steps)) not in self._memo.trees:
-            self._memo.trees[key] = run_steps(plan.steps, plan.archives, contents)
-        self.tree, self.notes = self._memo.trees[key]
-
-    def replace_file(self, path: str, entry: Entry) -> None:
-        self.tree.put(path, entry)
-        for derived in ("libraries", "wheel_files"):
-            self.__dict__.pop(derived, None)
+    plan: Plan
+    contents: Mapping[str, Tree]
+    tree: Tree
+    # One for each file that a later step replaced.
+    notes: tuple[str, ...]
+    _binaries: dict[str, Binary | None]
 
     @cached_property
     def libraries(self) -> Libraries:
-        return Libraries(self.tree, self.plan.library_dirs, self.plan.usage, self._memo.binaries)
+        """The libraries in the library folders, by every name."""
+        return Libraries(self.tree, self.plan.library_dirs, self.plan.usage, self._binaries)
+
+    @cached_property
+    def runtimes(self) -> Libraries:
+        """The toolchain's libraries, if their packages are at hand. They are not in the tree."""
+        packages = {
+            n: tree for n, tree in self.contents.items() if self.plan.archives[n].is_runtime
+        }
+        return Libraries(conda.merged_prefix(packages), ("lib",), Usage(), self._binaries)
+
+    @cached_property
+    def placeholders(self) -> dict[str, conda.Placeholder]:
+        """The build prefix in each file that conda would rewrite, by fingerprint."""
+        return dict(pair for tree in self.contents.values() for pair in conda.placeholders(tree))
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        """All its binaries, also those that only a search path leads to."""
+        return Catalog(self)
+
+    @cached_property
+    def providers(self) -> Providers:
+        """What its providers install."""
+        return Providers(self)
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        """Who serves each name, for a package that has no binaries of its own."""
+        return Resolver(self)
 
     @cached_property
     def usage(self) -> Usage:
@@ -73,7 +128,7 @@ class ResolvedSdk:
             ),
         )
 
-    @property
+    @cached_property
     def declared(self) -> list[str]:
         """The names of the shared libraries that every wheel gets."""
         served = dict(self.usage.served_by)
@@ -84,21 +139,16 @@ class ResolvedSdk:
         paths = (join(folder, name) for folder in self.plan.library_dirs)
         return next((path for path in paths if self.tree.file_at(path)), None)
 
-    def with_needs(self, libraries: Iterable[Library]) -> list[Library]:
-        """These libraries, and then all that they need from the library folders."""
-        found = list(dict.fromkeys(libraries))
-        for library in found:
-            needed = dict.fromkeys(map(self.libraries.needed_as, library.binary.needed))
-            found += [each for each in needed if each and each not in found]
-        return found
-
     def archive_of(self, library: Library) -> Archive:
+        """Return the archive that a library came from."""
         return self.plan.archives[library.entry.component]
 
     def is_host_library(self, name: str) -> bool:
+        """Return whether `host-libraries` matches the name."""
         return matches(name, self.plan.usage.host_libraries)
 
     def is_static(self, name: str) -> bool:
+        """Return whether the tree has a static library of this name."""
         if not (entry := self.tree.file_at(self.library_path(name) or "")):
             return False
         with open(entry.source, "rb") as file:
@@ -106,12 +156,13 @@ class ResolvedSdk:
 
     def require_declared(self) -> None:
         """Fail unless the tree has the libraries and folders that the recipe names."""
+        raise_together("the providers cannot be used", list(self.providers.problems()))
         problems = [
             self._no_library(name)
             for name in self.usage.libraries
             if name not in self.libraries and not (name in self.usage.link and self.is_static(name))
         ]
-        problems += contradictions(self.usage)
+        problems += [*contradictions(self.usage), *self._unprovided()]
         problems += [
             XpusdkError(f"the lockfile's steps do not make its include folder {folder}")
             for folder in self.usage.include_dirs
@@ -125,6 +176,15 @@ class ResolvedSdk:
         ]
         what = f"the SDK for {self.plan.selection} lacks what the lockfile uses"
         raise_together(what, problems)
+
+    def _unprovided(self) -> Iterator[XpusdkError]:
+        for library in (self.libraries[name] for name in self.declared):
+            provider = self.archive_of(library).provider
+            if provider and not self.providers.path_of(library):
+                yield XpusdkError(
+                    f"the provider {self.plan.archives[provider].label} lacks {library.name}",
+                    hint="if it was made with --split, depend on its shared wheel instead",
+                )
 
     def require_usable(self) -> None:
         """Fail on all that `fetch` or `wheel` would refuse in the recipe."""
@@ -163,13 +223,15 @@ class ResolvedSdk:
 
     @cached_property
     def wheel_files(self) -> dict[str, Entry]:
+        """The files that `wheel-files` adds, by where they install."""
         entries = ((place, self.tree.file_at(path)) for place, path in self.wheel_sources.items())
         return {place: entry for place, entry in entries if entry}
 
     def licences(self) -> Iterator[tuple[str, Entry]]:
         """Each component's licence files, as `component/path`."""
         for name, contents in self.contents.items():
-            archive = self.plan.archives[name]
+            if (archive := self.plan.archives[name]).provider:
+                continue
             root = root_of(archive, contents)
             if archive.license_files is None:
                 paths = [path for path in payload(contents) if _LICENCE.search(path)]
@@ -185,24 +247,13 @@ class ResolvedSdk:
                     inner = path.removeprefix(f"{root}/").replace(".dist-info/", "-dist-info/")
                     yield join(name, inner), entry._replace(component=name)
 
-    def names_inside(self, library: Library) -> set[str]:
-        """The SDK's other libraries that this one names in its data: it probably dlopens them."""
-        named = set()
-        for name in library_names_in(library.entry.source, library.path):
-            # A format such as libfoo_%s.so stands for each name that it can make.
-            glob = re.sub(r"%[sd]", "*", name)
-            if not glob.startswith(("*", "lib*")):
-                named |= {each.name for n, each in self.libraries.items() if matches(n, [glob])}
-        needed = (self.libraries.needed_as(name) for name in library.binary.needed)
-        return named - {library.name, *(each.name for each in needed if each)}
-
     def _expanded(self, patterns: Iterable[str]) -> tuple[str, ...]:
         """A glob gives each library that it matches once, under its shortest matching name."""
         names: list[str] = []
         for pattern in patterns:
             found: dict[str, str] = {}
             if is_glob(pattern) and pattern not in self.libraries:
-                for name in sorted(self._file_names(), key=len):
+                for name in sorted(self._names_like(pattern), key=len):
                     if matches(name, [pattern]) and not self.is_host_library(name):
                         if library := self.libraries.get(name):
                             found.setdefault(library.name, name)
@@ -211,9 +262,16 @@ class ResolvedSdk:
             names += sorted(found.values()) or [pattern]
         return tuple(dict.fromkeys(names))
 
-    def _file_names(self) -> Iterator[str]:
-        for folder in self.plan.library_dirs:
-            yield from self.tree.names_in(self.tree.locate(folder) or folder)
+    def _names_like(self, pattern: str) -> list[str]:
+        """The names in the library folders that start as the glob does."""
+        start = re.split(r"[*?[]", pattern)[0]
+        names = self._file_names
+        return names[bisect_left(names, start) : bisect_left(names, f"{start}\U0010ffff")]
+
+    @cached_property
+    def _file_names(self) -> list[str]:
+        folders = (self.tree.locate(folder) or folder for folder in self.plan.library_dirs)
+        return sorted(name for folder in folders for name in self.tree.names_in(folder))
 
     def _no_library(self, name: str) -> XpusdkError:
         if entry := self.tree.file_at(self.library_path(name) or ""):

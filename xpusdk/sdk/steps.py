@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from xpusdk import formats
 from xpusdk.errors import XpusdkError, raise_together
 from xpusdk.lockfile.model import OWN_FOLDERS, Step
 from xpusdk.lockfile.plan import Archive
 from xpusdk.lockfile.table import MAX_PROBLEMS
+from xpusdk.sdk.conda import merged_prefix
 from xpusdk.sdk.tree import FOLDER, MAX_ENTRIES, Entry, LeavesTreeError, Tree, is_glob, join
 
-_ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(gz|bz2|xz|zst)$|\.(tar|tgz|tbz2|txz|zip|whl|deb|conda)$")
 _LISTED_NAMES = 12
 _MAX_BYTES = 64 << 30
 
@@ -36,10 +36,10 @@ def root_of(archive: Archive, contents: Tree) -> str:
             return place
         if not archive.override:
             raise _lacks(archive, contents, "", archive.root, "its `root` folder")
-    if archive.format:
+    if formats.key_for(archive.inner[-1]) if archive.inner else archive.format:
         # A package holds the paths that it installs, with no folder around them.
         return ""
-    namesake = _ARCHIVE_SUFFIX.sub("", archive.file_name)
+    namesake = formats.stem_of(archive.file_name)
     if contents.is_folder(namesake):
         return namesake
     # macOS keeps `._*` files under __MACOSX, and those are already left out.
@@ -53,7 +53,7 @@ def run_steps(
     """Return the tree made of the components in `contents`, and a note for each replaced file."""
     run = _Run(archives, contents)
     for step in steps:
-        if step.component is None or step.component in contents:
+        if step.component is None or run.has(step.component):
             run.apply(step)
     problems = [*run.absent_files(), *run.problems, *_escapes(run.tree, archives)]
     raise_together("the archives do not fit the lockfile's steps", problems[:MAX_PROBLEMS])
@@ -67,10 +67,24 @@ class _Run:
         self._archives = archives
         self._contents = contents
         self._roots = {name: root_of(archives[name], files) for name, files in contents.items()}
+        self._prefixes: dict[str, Tree] = {}
         self._copied = self._copied_bytes = 0
         self.tree = Tree()
         self.notes: list[str] = []
         self.problems: list[XpusdkError] = []
+
+    def has(self, name: str) -> bool:
+        """Return whether all the archives that a component's steps copy from are at hand."""
+        parts = (part for part, archive in self._archives.items() if archive.prefix == name)
+        return name in self._contents and all(part in self._contents for part in parts)
+
+    def _files_of(self, name: str) -> Tree:
+        if not self._archives[name].prefix:
+            return self._contents[name]
+        if name not in self._prefixes:
+            parts = [part for part, archive in self._archives.items() if archive.prefix == name]
+            self._prefixes[name] = merged_prefix({part: self._contents[part] for part in parts})
+        return self._prefixes[name]
 
     def absent_files(self) -> Iterator[XpusdkError]:
         """Yield a problem for each expected file that an archive lacks."""
@@ -90,12 +104,12 @@ class _Run:
         for pattern, destination in step.copy:
             name = step.component or ""
             source = _Source(
-                self._archives[name], self._contents[name], self._roots[name], step.follow_symlinks
+                self._archives[name], self._files_of(name), self._roots[name], step.follow_symlinks
             )
             with self._noting_problems():
                 self._copy(source, pattern, destination)
         # These may concern any component's files.
-        for path, target in step.symlink if len(self._contents) == len(self._archives) else ():
+        for path, target in step.symlink if self._archives.keys() <= self._contents.keys() else ():
             with self._noting_problems():
                 _symlink(self.tree, path, target)
 
@@ -120,7 +134,9 @@ class _Run:
             _place(self.tree, folder, FOLDER)
             for match in matches:
                 for target, entry in _walk(source, match, join(folder, posixpath.basename(match))):
-                    self._put(target, entry._replace(component=archive.component))
+                    self._put(
+                        target, entry._replace(component=entry.component or archive.component)
+                    )
         except XpusdkError as problem:
             raise _misfit(archive, problem.what) from None
 
@@ -131,7 +147,13 @@ class _Run:
             raise XpusdkError(
                 f"the steps copy more than the limit of {MAX_ENTRIES:,} files or 64 GiB"
             )
-        if (old := _place(self.tree, target, entry)) and old.value != entry.value:
+        old = _place(self.tree, target, entry)
+        # A provider holds its SDK's files, though perhaps patched.
+        if (
+            old
+            and old.value != entry.value
+            and old.component != self._archives[entry.component].provider
+        ):
             self.notes.append(f"{target} from {entry.component} replaces {old.component}'s")
 
 
@@ -152,6 +174,8 @@ def _escapes(tree: Tree, archives: Mapping[str, Archive]) -> Iterator[XpusdkErro
 
 def require_fit(archive: Archive, steps: Iterable[Step], contents: Tree) -> None:
     """Try the steps on one archive alone, less the symlinks, which may lead to another's files."""
+    if archive.prefix:
+        return
     alone = (step._replace(symlink=()) for step in steps)
     run_steps(alone, {archive.component: archive}, {archive.component: contents})
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -39,6 +39,7 @@ class Entry(NamedTuple):
 
     @property
     def is_file(self) -> bool:
+        """Whether it has bytes of its own."""
         return self.kind in ("file", "executable")
 
     @property
@@ -66,14 +67,17 @@ class _Visit(NamedTuple):
 
 
 def file_kind(mode: int) -> Kind:
+    """Return the kind of a regular file with this mode."""
     return "executable" if mode & stat.S_IXUSR else "file"
 
 
 def join(folder: str, name: str) -> str:
+    """Return the two as one path. Either may be empty."""
     return f"{folder}/{name}" if folder and name else folder or name
 
 
 def is_glob(text: str) -> bool:
+    """Return whether the text has a wildcard."""
     return re.search(r"[*?[]", text) is not None
 
 
@@ -93,11 +97,6 @@ def _indexed(patterns: tuple[str, ...]) -> tuple[frozenset[str], dict[str, list[
     return frozenset(patterns), by_start
 
 
-def literal(name: str) -> str:
-    """Return the glob that matches only this name."""
-    return re.sub(r"[*?[]", r"[\g<0>]", name)
-
-
 class Tree:
     """Entries by path."""
 
@@ -107,9 +106,11 @@ class Tree:
         self._children: dict[str, set[str]] = {"": set()}
 
     def is_folder(self, path: str) -> bool:
+        """Return whether the path itself is a folder, and not a link to one."""
         return path in self._children
 
     def names_in(self, folder: str) -> list[str]:
+        """Return the names in a folder, sorted by their bytes."""
         return sorted(self._children.get(folder, ()), key=raw)
 
     def put(self, path: str, entry: Entry) -> None:
@@ -133,7 +134,15 @@ class Tree:
         if entry.kind == "folder":
             self._children[path] = set()
 
+    def with_entries(self, entries: Mapping[str, Entry]) -> Tree:
+        """Return a copy in which these entries are added or replaced."""
+        tree = Tree()
+        for path, entry in {**self.entries, **entries}.items():
+            tree.put(path, entry)
+        return tree
+
     def remove(self, path: str) -> None:
+        """Remove an entry and all below it."""
         for name in self.names_in(path):
             self.remove(join(path, name))
         parent, _, name = path.rpartition("/")
@@ -178,6 +187,7 @@ class Tree:
         return place if place in self.entries or not place else None
 
     def file_at(self, path: str) -> Entry | None:
+        """Return the file that a path leads to, or None."""
         entry = self.entries.get(self.locate(path) or "")
         return entry if entry and entry.is_file else None
 

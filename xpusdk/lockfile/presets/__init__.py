@@ -11,10 +11,12 @@ _FOLDER = Path(__file__).parent
 
 
 def preset_names() -> list[str]:
+    """Return the names of the presets."""
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
 def preset_bytes(name: str) -> bytes:
+    """Return a preset's lockfile."""
     if name not in preset_names():
         raise UsageError(
             f"there is no preset `{name}`", hint=f"the presets are {', '.join(preset_names())}"

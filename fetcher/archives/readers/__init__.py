@@ -1,0 +1,1 @@
+"""One module for each entry of `xpusdk.formats`, with a function `members(stream, name)`."""

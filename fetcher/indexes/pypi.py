@@ -1,0 +1,121 @@
+"""Find one wheel on a package index. The only module that knows pypi-simple."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.tags import Tag, sys_tags
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+from pypi_simple import ACCEPT_JSON_PREFERRED, PYPI_SIMPLE_ENDPOINT, ProjectPage
+
+from xpusdk.errors import Kind, XpusdkError
+from xpusdk.fetcher.client import Client
+from xpusdk.fetcher.download.sources import located
+from xpusdk.fetcher.indexes.question import Answer, Question
+from xpusdk.sdk.manylinux import glibc_of
+from xpusdk.text import abridged
+
+_SHOWN = 8
+_PYTHONS = {(tag.interpreter, tag.abi) for tag in sys_tags()}
+
+
+class _Wheel(NamedTuple):
+    """A file that the index lists."""
+
+    version: Version
+    build: tuple[()] | tuple[int, str]
+    tags: frozenset[Tag]
+    url: str
+    sha256: str | None
+
+
+def solve(client: Client, question: Question) -> Answer:
+    """Return the wheel of the newest version that suits the architecture and the glibc."""
+    wanted = Requirement(question.request.spec)
+    wheels = list(_wheels(client, question, canonicalize_name(wanted.name)))
+    ranks = {each: rank for each in wheels if (rank := _rank(each, question))}
+    exact = _version(question.version)
+    versions = {each.version for each in ranks if exact in (None, each.version)}
+    if not (allowed := set(wanted.specifier.filter(versions))):
+        raise _no_wheel(question, wheels)
+
+    best = max((each for each in ranks if each.version in allowed), key=ranks.__getitem__)
+    old = _version(question.newer_than)
+    return Answer({best.url: best.sha256}, is_newer=old is not None and best.version > old)
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text) if text else None
+    except InvalidVersion:
+        raise XpusdkError(f"{text} is not the version of a Python package") from None
+
+
+def _wheels(client: Client, question: Question, name: str) -> Iterator[_Wheel]:
+    for file in _project_page(client, question, name).packages:
+        with suppress(ValueError):
+            project, version, build, tags = parse_wheel_filename(file.filename)
+            if project == name and (not file.is_yanked or str(version) == question.version):
+                yield _Wheel(
+                    version, build, tags, file.url.partition("#")[0], file.digests.get("sha256")
+                )
+
+
+def _project_page(client: Client, question: Question, name: str) -> ProjectPage:
+    index = (question.request.location or PYPI_SIMPLE_ENDPOINT).rstrip("/")
+    place = located(f"{index}/{name}/")
+    if isinstance(place, Path) and not place.is_dir():
+        # A plain folder of wheels.
+        place = place.parent
+    try:
+        page = client.page(place, ACCEPT_JSON_PREFERRED)
+        if "json" in page.content_type:
+            return ProjectPage.from_json_data(json.loads(page.text), page.url)
+        return ProjectPage.from_html(name, page.text, page.url)
+    except XpusdkError as error:
+        if error.kind is Kind.ABSENT:
+            raise XpusdkError(
+                f"the index has no project {name}", where=index, hint="check the spelling"
+            ) from None
+        raise XpusdkError("the index could not be read", where=index, found=error.what) from None
+    except Exception as error:  # Its parsers raise errors of several libraries.
+        raise XpusdkError("the index's page is malformed", where=index, found=str(error)) from None
+
+
+def _rank(wheel: _Wheel, question: Question) -> tuple[object, ...] | None:
+    """Higher is better. None is for a wheel that the distro cannot load."""
+    floors = [floor for tag in wheel.tags if (floor := _floor(tag.platform, question)) is not None]
+    if not floors:
+        return None
+    # A release that this Python cannot install could not be required either.
+    is_installable = not _PYTHONS.isdisjoint((tag.interpreter, tag.abi) for tag in wheel.tags)
+    return is_installable, wheel.version, min(floors), wheel.build, wheel.url
+
+
+def _floor(platform: str, question: Question) -> tuple[int, ...] | None:
+    if platform in ("any", f"linux_{question.arch}"):
+        return (len(platform) > len("any"),)
+    glibc = glibc_of(platform, question.arch)
+    return glibc if glibc and glibc <= question.glibc else None
+
+
+def _no_wheel(question: Question, wheels: list[_Wheel]) -> XpusdkError:
+    newest = sorted(wheels, key=lambda each: each.version, reverse=True)
+    offers = (
+        f"{each.version} for {platform}"
+        for each in newest
+        for platform in sorted({tag.platform for tag in each.tags})
+        if re.match("any|(many)?linux", platform)
+    )
+    return XpusdkError(
+        f"the index has no wheel of {question} that suits",
+        found=abridged(list(dict.fromkeys(offers)), _SHOWN) or "no wheels for Linux",
+        hint=f"choose another version, or a newer glibc with --glibc; or {question.narrowing_hint}",
+    )

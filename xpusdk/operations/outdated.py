@@ -1,0 +1,120 @@
+"""`xpusdk outdated`"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from xpusdk.errors import XpusdkError, explained_os_errors, together
+from xpusdk.fetcher.client import Client, open_client
+from xpusdk.fetcher.indexes.releases import Newer, PinnedArchive, newer_at_urls, newer_in_index
+from xpusdk.lockfile.model import Lockfile, Variant
+from xpusdk.lockfile.plan import Archive, version_of
+from xpusdk.lockfile.selection import Selection, is_ruled_out, require_known, select
+from xpusdk.project import open_project
+from xpusdk.settings import DEFAULTS, Config, Settings
+
+
+@dataclass(frozen=True)
+class ComponentReleases:
+    """What is known of one component's newer versions."""
+
+    component: str
+    version: str
+    # "unknown" means that the source could not be asked, and "untracked" that none is named.
+    status: Literal["outdated", "current", "unknown", "untracked"]
+    # The newest that every pinned distro has, and up to ten such versions, the newest first.
+    latest: str | None = None
+    newer: tuple[str, ...] = ()
+    # Newer versions that some pinned archive does not exist for.
+    incomplete: tuple[str, ...] = ()
+    error: XpusdkError | None = None
+
+
+@dataclass(frozen=True)
+class OutdatedResult:
+    """`error` is set if any source could not be asked."""
+
+    lockfile: Path
+    components: tuple[ComponentReleases, ...]
+    error: XpusdkError | None
+
+
+@explained_os_errors()
+def outdated(components: Sequence[str] = (), settings: Settings = DEFAULTS) -> OutdatedResult:
+    """Return the newer versions of these components, or of all. The lockfile is not changed."""
+    config = Config(settings)
+    project = open_project(config)
+    with open_client(config) as client:
+        found = tuple(releases_of(client, project.lockfile, components, settings))
+    errors = [each.error for each in found if each.error]
+    return OutdatedResult(project.path, found, together("some sources could not be asked", errors))
+
+
+def releases_of(
+    client: Client, lockfile: Lockfile, names: Sequence[str], settings: Settings
+) -> Iterator[ComponentReleases]:
+    """Yield what each component's source has. Those that share a version count as one."""
+    require_known("component", names, lockfile.components)
+    selection = select(lockfile, settings.distro, settings.features)
+    for name in dict.fromkeys(
+        lockfile.components[n].version_owner for n in names or lockfile.components
+    ):
+        current = version_of(lockfile, name, selection) or ""
+        try:
+            newer = _newer(client, lockfile, name, selection, settings)
+        except XpusdkError as problem:
+            error = XpusdkError(
+                f"newer versions of {name} could not be looked for", problems=[problem]
+            )
+            yield ComponentReleases(name, current, "unknown", error=error)
+            continue
+        if newer is None:
+            yield ComponentReleases(name, current, "untracked")
+        else:
+            latest = next(iter(newer.complete), None)
+            yield ComponentReleases(
+                name, current, "outdated" if latest else "current", latest, *newer
+            )
+
+
+def _newer(
+    client: Client, lockfile: Lockfile, name: str, selection: Selection, settings: Settings
+) -> Newer | None:
+    component, current = lockfile.components[name], version_of(lockfile, name, selection)
+    if current and component.request:
+        return newer_in_index(client, lockfile, name, current)
+    if not (current and component.releases):
+        return None
+    moving = list(_moving(lockfile, name, current, selection, settings))
+    pinned = [each for each in moving if each.archive.pin] or moving[:1]
+    return newer_at_urls(client, component.releases, current, pinned) if pinned else None
+
+
+def _moving(
+    lockfile: Lockfile, owner: str, version: str, selection: Selection, settings: Settings
+) -> Iterable[PinnedArchive]:
+    """The archives that `bump` would replace, each once, with the selection's own first."""
+    found: dict[str, PinnedArchive] = {}
+    for name, variant in _variants(lockfile, owner, selection, settings):
+        for distro in sorted(variant.locations, key=lambda each: each != selection.distro):
+            url, template = variant.locations[distro].url, variant.locations[distro].url_template
+            is_moved = settings.distro in (None, distro) and variant.versions[distro] == version
+            if is_moved and "{version" in template:
+                archive = Archive(name, version, distro, url, pin=lockfile.pins.get(url))
+                found.setdefault(url, PinnedArchive(archive, template))
+    return found.values()
+
+
+def _variants(
+    lockfile: Lockfile, owner: str, selection: Selection, settings: Settings
+) -> Iterator[tuple[str, Variant]]:
+    """The variants whose version comes from the same line of the lockfile as the selection's."""
+    chosen = lockfile.components[owner].variant_for(selection.active)
+    yield owner, chosen
+    for name, component in () if chosen.has_own_version else lockfile.components.items():
+        for variant in component.variants if component.version_owner == owner else ():
+            if not variant.has_own_version and not is_ruled_out(variant.when, settings.features):
+                yield name, variant

@@ -1,0 +1,124 @@
+"""Find an SDK's libraries, by name and along search paths. It decides nothing about a wheel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from posixpath import basename
+from typing import TYPE_CHECKING
+
+from xpusdk.elf.binary import Binary, library_names_in
+from xpusdk.elf.loader import with_origin
+from xpusdk.sdk.libraries import Library
+from xpusdk.sdk.tree import join, matches
+
+if TYPE_CHECKING:
+    from xpusdk.sdk.resolved import ResolvedSdk
+
+
+class Catalog:
+    """The SDK's binaries. Two files with the same content are one library."""
+
+    def __init__(self, sdk: ResolvedSdk) -> None:
+        self._sdk = sdk
+        self._outer = {library.fingerprint: library for library in sdk.libraries.values()}
+        self._found: dict[tuple[str | None, str], Library | None] = {}
+        self._opened: dict[str, dict[str, Library]] = {}
+
+    @cached_property
+    def extras(self) -> dict[str, Library]:
+        """The programs and libraries among `wheel-files`, by install path."""
+        found = {}
+        for place, entry in self._sdk.wheel_files.items():
+            path = self._sdk.tree.resolve(self._sdk.wheel_sources[place])
+            if (binary := self._sdk.libraries.binary_of(entry, path)) and binary.target.is_cpu:
+                library = Library(path, entry, binary, name=basename(binary.soname or place))
+                found[place] = self.canonical(library)
+        return found
+
+    def find(self, user: Library | None, name: str) -> Library | None:
+        """Return the library of a needed name. Its user's own search path comes first."""
+        if (key := (user and user.path, name)) not in self._found:
+            on_path, base = user and self._on_path(user, name, self._folders(user)), basename(name)
+            found = on_path or self._sdk.libraries.needed_as(base) or self._inner.get(base)
+            # The newer of two C++ runtimes serves the users of both.
+            both = filter(None, (found, self._sdk.runtimes.needed_as(base)))
+            self._found[key] = max(
+                both, key=lambda each: len(each.binary.defined_versions), default=None
+            )
+        return self._found[key]
+
+    def namesakes(self, name: str) -> list[Library]:
+        """Return every library that a file of this name could be a copy of."""
+        libraries, runtimes = self._sdk.libraries, self._sdk.runtimes
+        found = (libraries.get(name), libraries.needed_as(name), self._inner.get(name))
+        return [*filter(None, (*found, runtimes.needed_as(name)))]
+
+    def opened_by(self, binary: Binary) -> Mapping[str, Library]:
+        """Return the libraries that a binary names in its data, and so probably dlopens."""
+        symbols = binary.symbols
+        if symbols.path not in self._opened:
+            texts = library_names_in(symbols.path, symbols.label) if symbols.uses_dlopen else ()
+            linked = map(self._sdk.libraries.needed_as, (binary.soname or "", *binary.needed))
+            loaded = {each.name for each in linked if each}
+            self._opened[symbols.path] = {
+                name: library
+                for name, library in sorted(self.named_by(texts).items())
+                if library.name not in loaded and library.entry.source != symbols.path
+            }
+        return self._opened[symbols.path]
+
+    def named_by(self, texts: Iterable[str]) -> dict[str, Library]:
+        """Return the libraries of these names. A format such as libfoo_%s.so names many."""
+        libraries, names = self._sdk.libraries, set(texts)
+        formats = (re.sub(r"%[sd]", "*", text) for text in names if "%" in text)
+        if globs := tuple(glob for glob in formats if not glob.startswith(("*", "lib*"))):
+            names.update(name for name in libraries if matches(name, globs))
+        return {name: self.canonical(libraries[name]) for name in names if name in libraries}
+
+    def is_in_library_folder(self, library: Library) -> bool:
+        """Return False for one that is in a folder below, or only in `wheel-files`."""
+        return library.fingerprint in self._outer
+
+    def canonical(self, library: Library) -> Library:
+        """Return the one library that stands for all the files with its name."""
+        outer = self._outer.get(library.fingerprint)
+        return self._sdk.libraries.distinct[outer.name] if outer else library
+
+    @cached_property
+    def _inner(self) -> dict[str, Library]:
+        """By name, the libraries outside the library folders that search paths lead to."""
+        inner = {basename(p): each for p, each in self.extras.items() if not each.binary.is_program}
+        pending = [*self._sdk.libraries.distinct.values(), *self.extras.values()]
+        inherited = dict.fromkeys(folder for each in pending for folder in self._rpath(each))
+        seen = {each.fingerprint for each in pending}
+        for library in pending:
+            for name in library.binary.needed:
+                found = self._on_path(library, name, [*self._folders(library), *inherited])
+                if found and not self.is_in_library_folder(found):
+                    inner.setdefault(basename(name), found)
+                    inner.setdefault(found.name, found)
+                    if found.fingerprint not in seen:
+                        seen.add(found.fingerprint)
+                        pending.append(found)
+                        inherited |= dict.fromkeys(self._rpath(found))
+        return inner
+
+    def _rpath(self, library: Library) -> list[str]:
+        return list(self._folders(library)) if library.binary.path_kind == "RPATH" else []
+
+    def _folders(self, library: Library) -> Iterator[str]:
+        places = (with_origin(library.path, entry) for entry in library.binary.search_path)
+        return (place for place in places if place is not None)
+
+    def _on_path(self, user: Library, name: str, folders: Iterable[str]) -> Library | None:
+        paths = (
+            [with_origin(user.path, name) or ""]
+            if "/" in name
+            else (join(f, name) for f in folders)
+        )
+        for library in map(self._sdk.libraries.at, paths):
+            if library and library.binary.target.arch == user.binary.target.arch:
+                return self.canonical(library)
+        return None

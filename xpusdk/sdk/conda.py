@@ -1,0 +1,122 @@
+"""What conda would do when it installs packages: merge them, and rewrite their build prefix."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from xpusdk.errors import XpusdkError
+from xpusdk.sdk.libraries import Library
+from xpusdk.sdk.tree import Tree
+from xpusdk.text import from_raw, raw
+
+if TYPE_CHECKING:
+    from xpusdk.sdk.resolved import ResolvedSdk
+
+_MAX_INFO_BYTES = 64 << 20
+_OLDEST_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+
+
+class Placeholder(NamedTuple):
+    """The build machine's prefix, as a file of a package holds it."""
+
+    prefix: str
+    is_text: bool
+
+
+def merged_prefix(packages: Mapping[str, Tree]) -> Tree:
+    """Return the packages' files in one tree, each with its package's name. The first one wins."""
+    tree = Tree()
+    for name, contents in reversed(list(packages.items())):
+        for path, entry in contents.entries.items():
+            if path.partition("/")[0] != "info" and not _is_absolute_link(entry.kind, entry.value):
+                # conda too passes over a link that another package has as a folder.
+                with suppress(XpusdkError):
+                    folder, _, base = path.rpartition("/")
+                    tree.put(
+                        f"{tree.resolve(folder)}/{base}".lstrip("/"), entry._replace(component=name)
+                    )
+    return tree
+
+
+def placeholders(contents: Tree) -> Iterator[tuple[str, Placeholder]]:
+    """Yield the fingerprint of each file that conda would rewrite. Other archives have none."""
+    for path, placeholder in _listed_paths(contents) or _prefixed_files(contents):
+        if (
+            (entry := contents.entries.get(path))
+            and entry.is_file
+            and placeholder.prefix.startswith("/")
+        ):
+            yield entry.value, placeholder
+
+
+def path_remarks(sdk: ResolvedSdk, libraries: Iterable[Library]) -> Iterator[str]:
+    """Yield a remark for each library that has paths below conda's build prefix compiled in."""
+    for library in libraries:
+        if placeholder := sdk.placeholders.get(library.fingerprint):
+            paths = _compiled_paths(library.entry.source, placeholder.prefix)
+            # These three come from the search path and from recorded compiler flags.
+            if found := [f"PREFIX{path}" for path in paths if path not in ("", "/lib", "/include")]:
+                yield (
+                    f"{library.name} will not find these paths, because only conda can rewrite "
+                    f"their prefix: {', '.join(found)}"
+                )
+
+
+def _compiled_paths(file: str, prefix: str) -> list[str]:
+    with open(file, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        found = re.findall(re.escape(raw(prefix)) + rb"([\w./+@%-]{0,200})", data)
+    return sorted({from_raw(path) for path in found})
+
+
+def index_of(contents: Tree) -> dict[str, Any]:
+    """Return a package's info/index.json, or nothing if the archive is no conda package."""
+    found = _json(contents, "info/index.json")
+    return found if isinstance(found, dict) else {}
+
+
+def _is_absolute_link(kind: str, target: str) -> bool:
+    return kind == "link" and target.startswith("/")
+
+
+def _text(contents: Tree, path: str) -> str:
+    entry = contents.file_at(path)
+    return (
+        from_raw(Path(entry.source).read_bytes()) if entry and entry.size <= _MAX_INFO_BYTES else ""
+    )
+
+
+def _json(contents: Tree, path: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(_text(contents, path))
+    return None
+
+
+def _listed_paths(contents: Tree) -> list[tuple[str, Placeholder]]:
+    with suppress(LookupError, TypeError, AttributeError):
+        return [
+            (
+                str(row["_path"]),
+                Placeholder(str(row["prefix_placeholder"]), row.get("file_mode") != "binary"),
+            )
+            for row in _json(contents, "info/paths.json")["paths"]
+            if row.get("prefix_placeholder")
+        ]
+    return []
+
+
+def _prefixed_files(contents: Tree) -> list[tuple[str, Placeholder]]:
+    """The older list. Each line is a path, perhaps after a prefix and a mode."""
+    with suppress(ValueError):
+        rows = map(shlex.split, _text(contents, "info/has_prefix").splitlines())
+        full = (
+            row if len(row) == 3 else [_OLDEST_PLACEHOLDER, "text", *row] for row in rows if row
+        )
+        return [(path, Placeholder(prefix, mode == "text")) for prefix, mode, path in full]
+    return []

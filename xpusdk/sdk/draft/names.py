@@ -1,0 +1,81 @@
+"""Guess versions and package names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import tomli
+
+_PACKAGES = (
+    r"[^_]+_([^_]+)_[^_]+\.deb",
+    r".+-([^-]+-[^-]+)\.\w+\.rpm",
+    r"[^-]+-([^-]+)(?:-[^-]+){3,4}\.whl",
+)
+_VERSION = re.compile(
+    r"(?<![\d.])(?<![a-uw-z])"
+    r"(\d+(?:\.\d+)+(?:(?:a|b|rc|\.RC|\.post|\.dev)\d+)?(?:\+[a-z][a-z0-9]*)?|20\d{6})(?!\d)"
+)
+_NOT_PACKAGES = re.compile(
+    r"tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|build|dist"
+)
+# With an __init__.py, these are still only where a package's sources are kept.
+_SOURCE_FOLDERS = ("lib", "src", "python", "source")
+
+
+def version_in(file_name: str, url_path: str) -> str | None:
+    """Return the version that a URL seems to hold."""
+    if package := next(filter(None, (re.fullmatch(each, file_name) for each in _PACKAGES)), None):
+        return package[1]
+    # The SONAME of a library looks like a version too.
+    parts = [re.split(r"\.so\b", file_name)[0], *reversed(url_path.split("/")[:-1])]
+    return next((found[1] for part in parts if (found := _VERSION.search(part))), None)
+
+
+def library_dir_for(folder: Path) -> str:
+    """Return where the project in this folder should get its libraries."""
+    stated = next(_project_names(folder), None)
+    name = re.sub(r"\W", "_", stated or folder.name).lower() or "package"
+    on_disk = _packages_on_disk(folder)
+    if namesake := next((each for each in on_disk if each.lower() == name), None):
+        return f"{namesake}/libs"
+    listed = re.search(r"""\bpackages\s*=\s*\[\s*["'](\w+)""", _text(folder / "setup.py"))
+    if any((folder / place / f"{name}.py").exists() for place in ("", "src")):
+        # A single module has no folder of its own.
+        return f"{name}.libs"
+    if listed or len(on_disk) == 1:
+        return f"{listed[1] if listed else on_disk[0]}/libs"
+    return f"{name}/libs" if stated else f"{name}_libs"
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def _project_names(folder: Path) -> Iterator[str]:
+    with suppress(ValueError, LookupError, TypeError):
+        yield str(tomli.loads(_text(folder / "pyproject.toml"))["project"]["name"])
+    for file, pattern in (
+        ("PKG-INFO", r"(?m)^Name: *([\w.-]+)"),
+        ("setup.cfg", r"(?m)^name *[=:] *([\w.-]+)"),
+        ("setup.py", r"""\bname\s*=\s*["']([\w.-]+)["']"""),
+    ):
+        yield from re.findall(pattern, _text(folder / file))[:1]
+
+
+def _packages_on_disk(folder: Path) -> list[str]:
+    """The top packages, in the project's folder or one level below."""
+    packages = []
+    for file in sorted([*folder.glob("*/__init__.py"), *folder.glob("*/*/__init__.py")]):
+        *above, name = file.parent.relative_to(folder).parts
+        is_inner = (
+            above
+            and above[0] not in _SOURCE_FOLDERS
+            and (folder / above[0] / "__init__.py").exists()
+        )
+        is_other = any(_NOT_PACKAGES.fullmatch(each) or each[0] == "." for each in (*above, name))
+        if not (is_inner or is_other or name in _SOURCE_FOLDERS):
+            packages.append(name)
+    return list(dict.fromkeys(packages))

@@ -1,0 +1,48 @@
+"""The files of an SDK tree whose bytes are not those of their archive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from posixpath import dirname
+from typing import TYPE_CHECKING, Protocol
+
+from xpusdk.elf.loader import Loader, route
+from xpusdk.sdk.libraries import Library
+from xpusdk.sdk.tree import Entry
+
+if TYPE_CHECKING:
+    from xpusdk.sdk.resolved import ResolvedSdk
+
+
+class Editor(Protocol):
+    """Makes changed files, and keeps them."""
+
+    def with_search_path(self, library: Library, entries: tuple[str, ...]) -> Entry:
+        """Return the library's file with this RUNPATH."""
+
+
+def declared_search_paths(sdk: ResolvedSdk, editor: Editor) -> Iterator[tuple[str, Entry]]:
+    """Yield the libraries that `search-path` steps change, by their path in the tree."""
+    wanted = {
+        library.path: (library, tuple(value.split(":")))
+        for step in sdk.plan.steps
+        for pattern, value in step.search_path
+        for _, path in sdk.tree.glob(pattern)
+        if (library := sdk.libraries.at(path))
+    }
+    for path, (library, entries) in wanted.items():
+        if entries != library.binary.search_path:
+            yield path, editor.with_search_path(library, entries)
+
+
+def routes_to_siblings(sdk: ResolvedSdk, editor: Editor) -> Iterator[tuple[str, Entry]]:
+    """Yield the libraries of a self-contained tree that did not find all their siblings."""
+    libraries = sdk.libraries.distinct.values() if sdk.plan.self_contained else ()
+    loader = Loader({library.path: library.binary for library in libraries})
+    for library in libraries:
+        names = (name for name in library.binary.needed if not sdk.is_host_library(name))
+        needed = (sdk.resolver.resolve(library, name).library for name in names)
+        folders = {dirname(each.path) for each in needed if each}
+        if lacking := sorted(folders.difference(loader.search_folders(library.path))):
+            entries = (*(route(library.path, f) for f in lacking), *library.binary.search_path)
+            yield library.path, editor.with_search_path(library, entries)

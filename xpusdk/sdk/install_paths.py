@@ -1,0 +1,17 @@
+"""Where a wheel's members are installed."""
+
+from __future__ import annotations
+
+import re
+
+_IN_SITE = re.compile(r"^[^/]+\.data/(platlib|purelib)/")
+
+
+def install_path(member: str) -> str:
+    """Return the path below site-packages. Members that install elsewhere keep their name."""
+    return _IN_SITE.sub("", member)
+
+
+def installs_outside_site(path: str) -> bool:
+    """Return whether it is a script, a header or data, to which no $ORIGIN is sure to lead."""
+    return path.partition("/")[0].endswith(".data")

@@ -1,0 +1,226 @@
+"""Who serves a needed name. Drafting, patching, the proof, the tag and the review all ask here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from posixpath import basename, dirname
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from xpusdk.elf.binary import Binary
+from xpusdk.elf.loader import route
+from xpusdk.sdk import manylinux
+from xpusdk.sdk.install_paths import installs_outside_site
+from xpusdk.sdk.libraries import Library, library_stem, without_hash
+from xpusdk.sdk.manylinux import CXX_RUNTIME
+from xpusdk.sdk.tree import is_glob, join, matches
+
+if TYPE_CHECKING:
+    from xpusdk.sdk.resolved import ResolvedSdk
+
+
+class Resolution(NamedTuple):
+    """Who serves a name."""
+
+    server: Literal["own", "vendored", "provided", "host", "missing"]
+    # The SDK's library of that name. It is set even if the host's is used, or a provider lacks it.
+    library: Library | None = None
+    # The install path of an own or a provided file.
+    path: str | None = None
+
+
+class Package(NamedTuple):
+    """The binaries that a wheel has before it gets the SDK, by install path."""
+
+    own: Mapping[str, Binary] = {}
+    # Those that are builds of the SDK's libraries.
+    copies: Mapping[str, Library] = {}
+    # Where each needed name of each file leads now.
+    found: Mapping[tuple[str, str], str] = {}
+
+
+_NO_PACKAGE = Package()
+
+
+class Resolver:
+    """The answers for one SDK and one package."""
+
+    def __init__(self, sdk: ResolvedSdk, package: Package = _NO_PACKAGE) -> None:
+        self.sdk = sdk
+        self._package = package
+        self._served_by = dict(sdk.plan.usage.served_by)
+        self._declared = [sdk.catalog.canonical(sdk.libraries[name]) for name in sdk.declared]
+        self._declared_names = {library.name for library in self._declared}
+        self._own_by_name: dict[str, list[str]] = {}
+        for path in package.own:
+            if not installs_outside_site(path):
+                self._own_by_name.setdefault(basename(path), []).append(path)
+        # `check` has no toolchain, so to it the runtimes that came from one are the wheel's own.
+        is_unchecked = sdk.plan.toolchain and not sdk.runtimes
+        renamed = (
+            path for path in package.own if is_unchecked and dirname(path) == self._library_dir
+        )
+        self._own_runtimes = {without_hash(basename(path)): path for path in renamed}
+        # The libraries that manylinux lists, and that the SDK's copy must serve all the same.
+        self._replaced = {
+            each.name for each in package.copies.values() if self.is_system(each.name)
+        }
+        while outgrown := self._outgrown():
+            self._replaced |= outgrown
+
+    def resolve(self, file: str | Library | None, name: str) -> Resolution:
+        """Return who serves a name for a file of the package, a library of the SDK, or anyone."""
+        if isinstance(file, str) and (own := self._own_library(file, name)):
+            return Resolution("own", path=own)
+        if server := self._served_by.get(basename(name)):
+            return Resolution("own", path=self._nearest(self._library_dir, server))
+        if runtime := self._own_runtimes.get(name):
+            return Resolution("own", path=runtime)
+        library = self._in_sdk(file, name)
+        if self._is_left_to_the_host(name, library):
+            return Resolution("host", library)
+        if library:
+            return self.serving(library)
+        if own := self._nearest(self._library_dir, basename(name)):
+            return Resolution("own", path=own) if own != file else Resolution("missing")
+        return Resolution("missing")
+
+    def serving(self, library: Library) -> Resolution:
+        """Return whether a library of the SDK is vendored, or where its provider has it."""
+        if self.sdk.archive_of(library).provider is None:
+            return Resolution("vendored", library)
+        path = self.sdk.providers.path_of(library)
+        return Resolution("provided" if path else "missing", library, path)
+
+    def may_come_from_host(self, name: str) -> bool:
+        """Return whether a wheel that lacks this library can count on the host to have it."""
+        return self.is_system(name) or self.sdk.is_host_library(basename(name))
+
+    def is_system(self, name: str) -> bool:
+        """Return whether manylinux lists the name."""
+        return manylinux.is_system(name, self.sdk.plan.arch)
+
+    def replaces_the_hosts(self, library: Library) -> bool:
+        """Return whether it is vendored only because the host's own may be too old, or absent."""
+        is_outgrown = library.name in self._replaced and library.name not in self._declared_names
+        return is_outgrown or self.sdk.archive_of(library).is_runtime
+
+    def _shares_cxx_with_a_provider(self) -> bool:
+        """Whether the package calls a provider's C++ code, and so must share its runtime."""
+        for path, binary in self._package.own.items() if self.sdk.plan.requirements else ():
+            answers = (self.resolve(path, name) for name in binary.needed)
+            for theirs in (
+                a.library.binary for a in answers if a.library and a.server == "provided"
+            ):
+                mangled = (each for each in binary.symbols.imports if each.name.startswith(b"_Z"))
+                if CXX_RUNTIME in theirs.needed and any(map(theirs.symbols.offer, mangled)):
+                    return True
+        return False
+
+    def needs_of(self, library: Library) -> dict[str, Library]:
+        """Return the vendored libraries that this one needs, by needed name."""
+        answers = ((name, self.resolve(library, name)) for name in library.binary.needed)
+        return {
+            n: each.library for n, each in answers if each.library and each.server == "vendored"
+        }
+
+    def closure(self, libraries: Iterable[Library]) -> list[Library]:
+        """Return these libraries, and then all the vendored ones that they need."""
+        found = {library.fingerprint: library for library in libraries}
+        for library in (pending := list(found.values())):
+            for needed in self.needs_of(library).values():
+                if needed.fingerprint not in found:
+                    found[needed.fingerprint] = needed
+                    pending.append(needed)
+        return pending
+
+    def vendored(self) -> list[Library]:
+        """Return the SDK's binaries that the wheel gets: declared, held, or needed by any."""
+        wanted = [*self._declared, *self.sdk.catalog.extras.values()]
+        for path, library in self._package.copies.items():
+            if self.resolve(None, library.name).server == "vendored" and not self.is_unselected(
+                path
+            ):
+                wanted.append(self.sdk.catalog.canonical(library))
+        for path, binary in self._package.own.items():
+            answers = (self.resolve(path, name) for name in binary.needed)
+            wanted += [a.library for a in answers if a.library and a.server == "vendored"]
+        return self.closure(each for each in wanted if self.serving(each).server == "vendored")
+
+    def is_unselected(self, name: str) -> bool:
+        """Return whether only other features put a library of this name into a wheel."""
+        name, (stems, globs) = without_hash(basename(name)), self._unselected
+        stem = library_stem(name)
+        return (stem in stems or matches(name, globs)) and stem not in self._selected_stems
+
+    @cached_property
+    def _unselected(self) -> tuple[set[str], tuple[str, ...]]:
+        others = self.sdk.plan.unselected_libraries
+        return set(map(library_stem, others)), tuple(filter(is_glob, others))
+
+    @cached_property
+    def _selected_stems(self) -> set[str]:
+        libraries = self.closure([*self._declared, *self.sdk.catalog.extras.values()])
+        needed = (basename(name) for each in libraries for name in self.needs_of(each))
+        names = (*self.sdk.declared, *needed, *(each.name for each in libraries))
+        return {library_stem(without_hash(name)) for name in names}
+
+    @property
+    def _library_dir(self) -> str:
+        return self.sdk.plan.wheel.library_dir if self.sdk.plan.wheel else ""
+
+    def _own_library(self, path: str, name: str) -> str | None:
+        if (found := self._package.found.get((path, name))) in self._package.own:
+            return found
+        if path in self._package.own:
+            return self._nearest(dirname(path), basename(name), but=path)
+        return None
+
+    def _nearest(self, folder: str, name: str, but: str | None = None) -> str | None:
+        """The nearest of the package's own libraries that has this name."""
+        others = (other for other in self._own_by_name.get(name, ()) if other != but)
+        start = join(folder, name)
+        return min(others, key=lambda other: route(start, dirname(other)).count("/"), default=None)
+
+    def _in_sdk(self, file: str | Library | None, name: str) -> Library | None:
+        copies, catalog = self._package.copies, self.sdk.catalog
+        user = copies.get(file) if isinstance(file, str) else file
+        library = catalog.find(user, name) or catalog.find(user, without_hash(basename(name)))
+        if library is None and isinstance(file, str):
+            # The package may hold a copy under a name of its own.
+            copy = copies.get(self._package.found.get((file, name), ""))
+            return copy and catalog.canonical(copy)
+        return library
+
+    def _is_left_to_the_host(self, name: str, library: Library | None) -> bool:
+        if library is None:
+            return self.may_come_from_host(name)
+        if library.name in self._declared_names:
+            return False
+        plain = without_hash(basename(name))
+        is_system = self.is_system(plain) and library.name not in self._replaced
+        return is_system or self.sdk.is_host_library(plain)
+
+    def _outgrown(self) -> set[str]:
+        """Listed libraries of which a file needs more than every host is sure to have.
+
+        The choice holds for the whole wheel, so that all its files share one C++ runtime.
+        """
+        policy = manylinux.policy_for(self.sdk.plan.arch, self.sdk.plan.baseline)
+        if policy is None or not self._replaceable:
+            return set()
+        outgrown = set()
+        for user in (*self._package.own.values(), *(each.binary for each in self.vendored())):
+            for name in map(without_hash, user.needed):
+                copy = self._replaceable.get(name)
+                if copy and not manylinux.host_suffices(policy, name, user, copy.binary):
+                    outgrown.add(copy.name)
+        if CXX_RUNTIME in outgrown and self._shares_cxx_with_a_provider():
+            outgrown.remove(CXX_RUNTIME)
+        return outgrown - self._replaced
+
+    @cached_property
+    def _replaceable(self) -> dict[str, Library]:
+        listed = manylinux.policies(self.sdk.plan.arch)[-1].libraries
+        names = (name for name in listed if not manylinux.is_tied_to_the_host(name))
+        return {name: each for name in names if (each := self.sdk.catalog.find(None, name))}
