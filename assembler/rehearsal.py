@@ -25,7 +25,7 @@ _EXTENSION = "an extension that links the SDK"
 _RUNTIMES = ("libgomp.so.1", "libquadmath.so.0")
 
 
-def loading_problems(sdk: ResolvedSdk, scratch: Path) -> list[XpusdkError]:
+def loading_problems(sdk: ResolvedSdk, scratch: Path, *, is_selected: bool) -> list[XpusdkError]:
     """Return why no wheel with this SDK would load. What `served-by` names counts as present."""
     sdk = replace(sdk, plan=_without_own_libraries(sdk.plan))
     files, vendored = make_blueprint(empty_wheel(WheelName("any", "0")), sdk, scratch)
@@ -37,7 +37,9 @@ def loading_problems(sdk: ResolvedSdk, scratch: Path) -> list[XpusdkError]:
     }
     if linked and all(binary.target.bits == 64 for binary in linked.values()):
         files[_EXTENSION] = _extension(linked, scratch / "extension")
-    return prove(files, sdk).problems
+    # A vendor may have one archive for all machines, which matters only where it is selected.
+    is_native = all(each.library.binary.target.arch == sdk.plan.arch for each in vendored.values())
+    return prove(files, sdk).problems if is_native or is_selected else []
 
 
 def _without_own_libraries(plan: Plan) -> Plan:

@@ -16,7 +16,7 @@ from xpusdk.elf.symbols import Import, demangled
 from xpusdk.errors import Kind, XpusdkError
 from xpusdk.events import Note
 from xpusdk.sdk.libraries import Library, library_stem
-from xpusdk.sdk.manylinux import GLIBC_PARTS, glibc_symbols, is_loader
+from xpusdk.sdk.manylinux import GLIBC_PARTS, OLD_ZLIB, glibc_symbols, is_loader
 from xpusdk.sdk.tree import matches
 from xpusdk.text import abridged, from_raw, raw
 
@@ -172,6 +172,7 @@ class SymbolProof:
             return "from a file of the wheel that it does not link"
         if supplier := self._supplier(root, symbol):
             is_expected = path in graph.from_sdk and self._sdk.is_host_library(supplier)
+            is_expected |= supplier == "libz.so.1" and bool(OLD_ZLIB.fullmatch(symbol.name))
             return "" if is_expected else "which only a system library could supply"
         return None if graph.binds_at_once(root) else "which nothing that is loaded with it defines"
 

@@ -149,11 +149,14 @@ class _Bump:
         urls = {each.url for each in pins}
         plans = covering_plans(self.new, self.new.distros)
         affected = [plan for plan in plans if urls & {each.url for each in plan.archives.values()}]
-        if problems := recipe_problems(self._client, affected, urls, loading=True):
+        if problems := recipe_problems(self._client, affected, urls, loading=[self._selection]):
             before = [make_plan(self._old, each.selection) for each in affected]
             old_urls = [each.url for plan in before for each in plan.archives.values()]
             known = set(
-                map(_identity, recipe_problems(self._client, before, old_urls, loading=True))
+                map(
+                    _identity,
+                    recipe_problems(self._client, before, old_urls, loading=[self._selection]),
+                )
             )
             raise_together(
                 _FAILED, [p for p in problems if not p.subject or _identity(p) not in known]

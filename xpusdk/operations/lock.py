@@ -23,7 +23,7 @@ from xpusdk.fetcher.pinning import (
 from xpusdk.lockfile import edit
 from xpusdk.lockfile.merging import settled
 from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans, missing_pins
+from xpusdk.lockfile.plan import Archive, Plan, archives_by_url, covering_plans, missing_pins
 from xpusdk.lockfile.read import parse, read_text
 from xpusdk.lockfile.selection import require_known
 from xpusdk.operations.trials import recipe_problems
@@ -152,12 +152,13 @@ def check_lock(
         raise UsageError("--online cannot be used while offline")
     project = open_project(config)
     lockfile = project.lockfile
-    problems = list(_gaps(lockfile, distros or [config.distro or lockfile.default_distro], config))
+    selected = [selected_plan(lockfile, config, each) for each in distros or (None,)]
+    problems = list(_gaps(lockfile, selected))
     chosen = distros or lockfile.distros
     asked = [each for each in archives_by_url(lockfile, chosen).values() if each.pin]
     with open_client(config) if online or config.store.is_dir() else nullcontext() as client:
         plans = covering_plans(lockfile, chosen)
-        problems += recipe_problems(client, plans, loading=True)
+        problems += recipe_problems(client, plans, loading=[each.selection for each in selected])
         problems += _wrong_or_dead(client, asked, online=online) if client else ()
     everything = archives_by_url(lockfile, lockfile.distros).values()
     return LockCheckResult(
@@ -169,10 +170,10 @@ def check_lock(
     )
 
 
-def _gaps(lockfile: Lockfile, distros: Sequence[str], config: Config) -> Iterator[XpusdkError]:
+def _gaps(lockfile: Lockfile, plans: Sequence[Plan]) -> Iterator[XpusdkError]:
     for url in leftover_pins(lockfile):
         yield XpusdkError("a pin is left over", where=url, hint="run `xpusdk lock` to drop it")
-    for plan in (selected_plan(lockfile, config, distro) for distro in distros):
+    for plan in plans:
         toolchain = plan.toolchain if plan.arch == platform.machine() else ()
         yield from missing_pins([*plan.copied.values(), *toolchain])
 

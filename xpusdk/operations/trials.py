@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.client import Client
 from xpusdk.lockfile.plan import Archive, Plan
+from xpusdk.lockfile.selection import Selection
 from xpusdk.sdk.resolved import Memo, ResolvedSdk, contradictions, resolve_sdk
 from xpusdk.sdk.tree import Tree
 
@@ -16,12 +17,12 @@ def recipe_problems(
     plans: Sequence[Plan],
     new_urls: Collection[str] = (),
     *,
-    loading: bool = False,
+    loading: Collection[Selection] = (),
 ) -> list[XpusdkError]:
     """Return what `fetch` or `wheel` would refuse, as far as the store has the archives.
 
-    For each of `new_urls`, the rest of the first plan that uses it is downloaded. With `loading`,
-    the libraries must also pass the proof.
+    For each of `new_urls`, the rest of the first plan that uses it is downloaded. If `loading`
+    names the selections in use, the libraries must also pass the proof.
     """
     problems = [problem for plan in plans for problem in contradictions(plan.usage)]
     if client:
@@ -36,7 +37,9 @@ def recipe_problems(
 class _Trial:
     """What the plans of one lockfile share."""
 
-    def __init__(self, client: Client, trees: Mapping[object, Tree], *, loading: bool) -> None:
+    def __init__(
+        self, client: Client, trees: Mapping[object, Tree], *, loading: Collection[Selection]
+    ) -> None:
         self._client = client
         self._trees = trees
         self._loading = loading
@@ -66,7 +69,8 @@ class _Trial:
         if (key := (libraries, sdk.usage._replace(defines=(), include_dirs=()))) in self._proven:
             return ()
         self._proven.add(key)
-        return loading_problems(sdk, self._client.store.new_folder())
+        is_selected = sdk.plan.selection in self._loading
+        return loading_problems(sdk, self._client.store.new_folder(), is_selected=is_selected)
 
 
 def _distinct(plans: Sequence[Plan]) -> Iterable[Plan]:

@@ -33,7 +33,7 @@ _OTHER_USERS = {
     for name in names.split()
 }
 # zlib's oldest functions, which have no symbol version.
-_OLD_ZLIB = re.compile(
+OLD_ZLIB = re.compile(
     rb"adler32|crc32|(un)?compress|compress2|get_crc_table|zError|zlibVersion"
     rb"|(de|in)flate(End|Init2?_|Reset|SetDictionary)?|deflate(Copy|Params)|inflateSync(Point)?"
     rb"|gz(d?open|close|eof|error|flush|get[cs]|put[cs]|printf|read|write|rewind|seek|tell|setparams)"
@@ -132,7 +132,7 @@ def host_suffices(policy: Policy, name: str, user: Binary, copy: Binary) -> bool
             return False
     forbidden = {symbol.encode() for symbol in policy.forbidden_symbols.get(name, ())}
     for symbol in user.symbols.imports:
-        is_known = symbol.version or _OLD_ZLIB.fullmatch(symbol.name)
+        is_known = symbol.version or OLD_ZLIB.fullmatch(symbol.name)
         if (
             not symbol.weak
             and (symbol.name in forbidden or not is_known)

@@ -119,8 +119,8 @@ def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -
         if prefix.locate(f"share/{name}")
     ]
     remarks = [
-        f"the data in share/ ({abridged(data, _NAMED)}) is left out of wheels. If it is read at run "
-        f'time, add to [[uses]]: wheel-files = {{ "share/{name}/**" = "PACKAGE/FOLDER" }}'
+        f"the data in share/ ({abridged(data, _NAMED)}) is left out of wheels. If it is needed, "
+        f'add to [[uses]]: wheel-files = {{ "share/{name}/**" = "PACKAGE/FOLDER" }}'
         for name in data[:1]
     ]
     return Layout(root="", copy=tuple(copy), arch=None, remarks=remarks)
