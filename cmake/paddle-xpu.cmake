@@ -1,15 +1,25 @@
 # Takes the place of the versions, URLs and download of Paddle's cmake/external/xpu.cmake. The
-# lockfile's [cmake] table says what each option selects. See docs/paddle.md.
+# lockfile's [cmake] table says what each option selects. See docs/guides/paddle.md.
 #
 #   XPUSDK_LOCKFILE    default: sdk.lock.toml at the top of the source tree
 #   XPUSDK_EXECUTABLE  default: xpusdk on PATH
 #   XPUSDK_ARGS        more arguments for `xpusdk fetch`, such as "--override;xdnn=/path"
+#   XPUSDK_READY_TREE  a tree that was fetched on another machine; xpusdk is then not run
 
 cmake_policy(VERSION 3.18)
 
-find_program(XPUSDK_EXECUTABLE xpusdk)
-if(NOT XPUSDK_EXECUTABLE)
-  message(FATAL_ERROR "xpusdk is not on PATH: install it, or set XPUSDK_EXECUTABLE")
+if(XPUSDK_READY_TREE)
+  get_filename_component(XPUSDK_READY_TREE "${XPUSDK_READY_TREE}" ABSOLUTE BASE_DIR "${CMAKE_SOURCE_DIR}")
+  if(NOT EXISTS "${XPUSDK_READY_TREE}/.xpusdk/options.cmake")
+    message(FATAL_ERROR "${XPUSDK_READY_TREE} is not a whole SDK tree. Make it with `xpusdk fetch`, "
+                        "and copy all of it, with its hidden folder .xpusdk.")
+  endif()
+else()
+  find_program(XPUSDK_EXECUTABLE xpusdk)
+  if(NOT XPUSDK_EXECUTABLE)
+    message(FATAL_ERROR "xpusdk is not on PATH. Install it, or set XPUSDK_EXECUTABLE. If it cannot run "
+                        "on this machine, fetch the tree on another one and set XPUSDK_READY_TREE.")
+  endif()
 endif()
 if(NOT THIRD_PARTY_PATH)
   message(FATAL_ERROR "set THIRD_PARTY_PATH before including paddle-xpu.cmake")
@@ -23,13 +33,17 @@ get_filename_component(XPU_INSTALL_DIR "${THIRD_PARTY_PATH}/install/xpu" ABSOLUT
 
 # Sets the lockfile's lists of KEY=VALUE, and XPUSDK_LOCKED_<component> for the selection in ARGN.
 macro(_xpusdk_read_lockfile)
-  execute_process(
-    COMMAND "${XPUSDK_EXECUTABLE}" cmake-options --lockfile "${XPUSDK_LOCKFILE}" ${ARGN}
-    OUTPUT_VARIABLE code RESULT_VARIABLE status)
-  if(NOT status EQUAL 0)
-    message(FATAL_ERROR "xpusdk cannot use the lockfile with these options; its message is above")
+  if(XPUSDK_READY_TREE)
+    include("${XPUSDK_READY_TREE}/.xpusdk/options.cmake")
+  else()
+    execute_process(
+      COMMAND "${XPUSDK_EXECUTABLE}" cmake-options --lockfile "${XPUSDK_LOCKFILE}" ${ARGN}
+      OUTPUT_VARIABLE code RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+      message(FATAL_ERROR "xpusdk cannot use the lockfile with these options; its message is above")
+    endif()
+    cmake_language(EVAL CODE "${code}")
   endif()
-  cmake_language(EVAL CODE "${code}")
 
   # What the lockfile does not mention means what it did before lockfiles had [cmake].
   set(features "")
@@ -100,6 +114,66 @@ function(_xpusdk_select result)
   set(${result} "${flags}" PARENT_SCOPE)
 endfunction()
 
+function(_xpusdk_refuse_old_download)
+  string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${XPU_INSTALL_DIR}")
+  file(GLOB contents "${pattern}/*")
+  if(contents AND NOT EXISTS "${XPU_INSTALL_DIR}/.xpusdk")
+    message(FATAL_ERROR "${XPU_INSTALL_DIR} is left from Paddle's own download, and xpusdk deletes "
+                        "nothing that it did not make. Move that folder and "
+                        "${THIRD_PARTY_PATH}/xpu away, or use a new build folder. Then configure again.")
+  endif()
+endfunction()
+
+# Fails unless the ready tree is what `xpusdk fetch` would make with the flags in ARGN.
+function(_xpusdk_require_same_tree)
+  include("${XPUSDK_READY_TREE}/cmake/xpusdk-config.cmake")
+  if(xpusdk_NOT_FOUND_MESSAGE)
+    message(FATAL_ERROR "${xpusdk_NOT_FOUND_MESSAGE}")
+  endif()
+  cmake_parse_arguments(wanted "" "--distro" "--with;--without;--override" ${ARGN})
+  set(is_same ON)
+  if(NOT DEFINED wanted_--distro)
+    set(wanted_--distro "${XPUSDK_DEFAULT_DISTRO}")
+  endif()
+  if(XPUSDK_ARGS OR DEFINED wanted_--override)
+    message(FATAL_ERROR "XPUSDK_ARGS and XPU_LIB_ROOT cannot change XPUSDK_READY_TREE. Give "
+                        "--override to the `xpusdk fetch` that makes the tree.")
+  endif()
+  foreach(feature IN LISTS XPUSDK_ALL_FEATURES)
+    if((feature IN_LIST wanted_--with AND NOT feature IN_LIST XPUSDK_FEATURES)
+       OR (feature IN_LIST wanted_--without AND feature IN_LIST XPUSDK_FEATURES))
+      set(is_same OFF)
+    endif()
+  endforeach()
+  file(READ "${XPUSDK_LOCKFILE}" lockfile)
+  string(TOLOWER "${lockfile}" lockfile)
+  foreach(pin IN LISTS XPUSDK_TREE_PINS)
+    if(NOT lockfile MATCHES "${pin}")
+      set(is_same OFF)
+    endif()
+  endforeach()
+  if(NOT is_same OR NOT "${wanted_--distro}" STREQUAL XPUSDK_DISTRO)
+    list(JOIN ARGN " " words)
+    message(FATAL_ERROR "${XPUSDK_READY_TREE} was fetched with other options or other pins. Make it "
+                        "again from this lockfile, with `xpusdk fetch ${words}`.")
+  endif()
+endfunction()
+
+# Paddle's files name the usual place, so that becomes a link to the tree.
+function(_xpusdk_use_ready_tree)
+  _xpusdk_require_same_tree(${ARGN})
+  get_filename_component(ready "${XPUSDK_READY_TREE}" REALPATH)
+  get_filename_component(usual "${XPU_INSTALL_DIR}" REALPATH)
+  if(ready STREQUAL usual)
+    return()
+  elseif(EXISTS "${XPU_INSTALL_DIR}" AND NOT IS_SYMLINK "${XPU_INSTALL_DIR}")
+    message(FATAL_ERROR "${XPU_INSTALL_DIR} is in the way of XPUSDK_READY_TREE. Move it away.")
+  endif()
+  get_filename_component(parent "${XPU_INSTALL_DIR}" DIRECTORY)
+  file(MAKE_DIRECTORY "${parent}")
+  file(CREATE_LINK "${ready}" "${XPU_INSTALL_DIR}" SYMBOLIC)
+endfunction()
+
 function(_xpusdk_fetch)
   foreach(variable XPU_BASE_URL XPU_XFT_BASE_URL)
     if(${variable})
@@ -113,6 +187,10 @@ function(_xpusdk_fetch)
   if(DEFINED ENV{XPU_LIB_ROOT})
     foreach(component IN LISTS XPUSDK_ALL_COMPONENTS)
       string(TOUPPER "XPU_${component}_DIR_NAME" variable)
+      # Paddle's file of January 2025 spells this one without the prefix.
+      if(component STREQUAL "xccl" AND NOT DEFINED ENV{${variable}})
+        set(variable XCCL_DIR_NAME)
+      endif()
       if(DEFINED ENV{${variable}} AND component IN_LIST XPUSDK_USED_COMPONENTS)
         set(path "$ENV{XPU_LIB_ROOT}/$ENV{${variable}}")
         if(NOT EXISTS "${path}" AND EXISTS "${path}.tar.gz")
@@ -137,11 +215,16 @@ function(_xpusdk_fetch)
     endif()
   endforeach()
 
-  execute_process(COMMAND "${XPUSDK_EXECUTABLE}" fetch --lockfile "${XPUSDK_LOCKFILE}"
-                          --out "${XPU_INSTALL_DIR}" ${flags} ${XPUSDK_ARGS}
-                  RESULT_VARIABLE status)
-  if(NOT status EQUAL 0)
-    message(FATAL_ERROR "xpusdk fetch failed (${status}); its message is above")
+  _xpusdk_refuse_old_download()
+  if(XPUSDK_READY_TREE)
+    _xpusdk_use_ready_tree(${flags})
+  else()
+    execute_process(COMMAND "${XPUSDK_EXECUTABLE}" fetch --lockfile "${XPUSDK_LOCKFILE}"
+                            --out "${XPU_INSTALL_DIR}" ${flags} ${XPUSDK_ARGS}
+                    RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+      message(FATAL_ERROR "xpusdk fetch failed (${status}); its message is above")
+    endif()
   endif()
 
   include("${XPU_INSTALL_DIR}/cmake/xpusdk-config.cmake")
@@ -175,7 +258,7 @@ function(_xpusdk_link_download_folder)
   get_filename_component(folder "${XPU_INSTALL_DIR}/../../xpu/src/extern_xpu" ABSOLUTE)
   if(EXISTS "${folder}/xpu" AND NOT IS_SYMLINK "${folder}/xpu")
     message(FATAL_ERROR "${folder}/xpu is left from Paddle's own download, and setup.py would ship "
-                        "its headers. Remove it.")
+                        "its headers. Move it away, and configure again.")
   endif()
   file(MAKE_DIRECTORY "${folder}")
   file(CREATE_LINK ../../../install/xpu "${folder}/xpu" SYMBOLIC)
@@ -204,6 +287,11 @@ foreach(_xpu_name API RT BKCL XFT XPTI XBLAS XFA)
     set(XPU_${_xpu_name}_LIB "${_xpu_file}")
   endif()
 endforeach()
+
+if(LITE_WITH_XPU AND WITH_LITE)
+  message(WARNING "cmake/external/lite.cmake downloads an SDK of its own from XPU_BASE_URL, which is "
+                  "no longer set. See \"Paddle Lite\" in xpusdk's docs/guides/paddle.md.")
+endif()
 
 # Paddle's targets name this one as a dependency.
 set(XPU_PROJECT extern_xpu)

@@ -48,7 +48,7 @@ jobs:
         if: ${{ !cancelled() && steps.install.outcome == 'success' && github.event_name == 'pull_request' }}
         run: |
           if git cat-file -e HEAD^1:sdk.lock.toml 2>/dev/null; then
-            xpusdk diff HEAD^1 --markdown
+            xpusdk diff HEAD^1 --markdown --fail-on breaking
           else
             echo "This adds the lockfile, so there is nothing to compare."
           fi >> "$GITHUB_STEP_SUMMARY"

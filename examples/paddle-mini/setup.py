@@ -7,5 +7,4 @@ kernels = Extension(
     sources=["kernels.c"],
     libraries=["xpuapi", "xpurt", "xpu_blas", "xpu_flash_attention"],
 )
-# setuptools doesn't track the SDK's headers, so an old object file could outlive a bump.
-setup(ext_modules=[kernels], options={"build_ext": {"force": True}})
+setup(ext_modules=[kernels])

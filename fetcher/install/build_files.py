@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from xpusdk import __version__
+from xpusdk.fetcher.install.cmake_options import cmake_text
 from xpusdk.fetcher.install.ownership import CMAKE_PACKAGE
 from xpusdk.fetcher.install.stamp import STAMP
 from xpusdk.sdk.resolved import ResolvedSdk
@@ -64,11 +65,6 @@ def _unpaired_bracket(name: str) -> re.Match[str] | None:
 
 def _variable(component: str) -> str:
     return re.sub(r"\W", "_", component)
-
-
-def cmake_text(text: str) -> str:
-    """Return the text as it must stand between CMake's quotes."""
-    return re.sub(r'([\\"$@])', r"\\\1", text)
 
 
 def _cmake_list(items: Iterable[str], prefix: str = "") -> str:

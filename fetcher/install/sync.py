@@ -64,7 +64,10 @@ def using(tree: Path, plan: Plan, lockfile: str, config: Config) -> Iterator[Non
 
 def _for_tree(plan: Plan) -> Plan:
     """A conda prefix is never on LD_LIBRARY_PATH, so its libraries must find each other."""
-    return plan._replace(self_contained=True) if plan.has_packages else plan
+    return plan._replace(
+        self_contained=plan.self_contained or plan.has_packages,
+        is_served=plan.is_served or not plan.self_contained,
+    )
 
 
 def _update(tree: Path, plan: Plan, lockfile: str, config: Config) -> tuple[Synced, list[str]]:

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from xpusdk.elf.patchelf import Patch, patch_file, patchelf_version
 from xpusdk.fetcher.store.entries import Store
 from xpusdk.files import fingerprint_of
 from xpusdk.sdk.libraries import Library
@@ -21,9 +22,15 @@ class StoreEditor:
 
     def with_search_path(self, library: Library, entries: tuple[str, ...]) -> Entry:
         """Return the library's file with this RUNPATH, as `patchelf --set-rpath` leaves it."""
-        from xpusdk.elf.patchelf import Patch, patch_file, patchelf_version
+        return self._patched(library, Patch(search_path=entries, path_kind="RUNPATH"))
 
-        patch, entry = Patch(search_path=entries, path_kind="RUNPATH"), library.entry
+    def with_needs(self, library: Library, renamed: tuple[tuple[str, str], ...]) -> Entry:
+        """Return the library's file with these needed names replaced."""
+        binary = library.binary
+        return self._patched(library, Patch(binary.search_path, binary.path_kind, renamed=renamed))
+
+    def _patched(self, library: Library, patch: Patch) -> Entry:
+        entry = library.entry
         return self._derived(
             entry,
             [patch, patchelf_version()],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from xpusdk.fetcher.install.build_files import cmake_text
+from xpusdk.fetcher.install.cmake_options import cmake_text
 from xpusdk.fetcher.install.stamp import OWN
 
 BIN, RUNTIME, CMAKE_FILE = f"{OWN}/bin", f"{OWN}/runtime", f"{OWN}/toolchain.cmake"

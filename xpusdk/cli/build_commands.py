@@ -32,7 +32,6 @@ from xpusdk.text import byte_size
 
 if TYPE_CHECKING:
     from xpusdk.operations.check import CheckResult
-    from xpusdk.operations.cmake_options import CMakeOptionsResult
     from xpusdk.operations.fetch import FetchResult
     from xpusdk.operations.wheel import WheelResult
 
@@ -247,11 +246,12 @@ def cmake_options(
     verbose: Verbose = False,
 ) -> None:
     """Print the lockfile's options and versions for CMake."""
+    from xpusdk.fetcher.install.cmake_options import cmake_lines
     from xpusdk.operations.cmake_options import cmake_options
 
     console.start(as_json, quiet, verbose)
     result = cmake_options(settings_of(lockfile, distro=distro, on=on, off=off))
-    console.finish(result, lambda: _cmake_lines(result), data=True)
+    console.finish(result, lambda: cmake_lines(result), data=True)
 
 
 def _selection(distro: str, features: Sequence[str]) -> str:
@@ -292,22 +292,3 @@ def _check_lines(result: CheckResult) -> Iterator[str]:
             yield f"  for        {_selection(each.distro, each.features)}"
         if each.earned_tag:
             yield _tag_line(each.earned_tag, each.tag_reason)
-
-
-def _cmake_lines(result: CMakeOptionsResult) -> Iterator[str]:
-    from xpusdk.fetcher.install.build_files import cmake_text
-
-    fixed = {name: "ON" if on else "OFF" for name, on in result.fixed_options.items()}
-    for name, table in (
-        ("DISTRO_OPTIONS", result.distro_options),
-        ("FEATURE_OPTIONS", result.feature_options),
-        ("FIXED_OPTIONS", fixed),
-        ("VERSION_VARIABLES", result.version_variables),
-    ):
-        pairs = ";".join(f"{key}={value}" for key, value in table.items())
-        yield f'set(XPUSDK_{name} "{pairs}")'
-    yield f'set(XPUSDK_ALL_FEATURES "{";".join(result.features)}")'
-    yield f'set(XPUSDK_ALL_COMPONENTS "{";".join(result.versions)}")'
-    yield f'set(XPUSDK_USED_COMPONENTS "{";".join(result.components)}")'
-    for component, version in result.versions.items():
-        yield f'set(XPUSDK_LOCKED_{component} "{cmake_text(version)}")'

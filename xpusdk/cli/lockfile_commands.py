@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 
 app = Typer()
 Markdown = Annotated[bool, Option("--markdown", help="Print Markdown for a GitHub comment.")]
+Urls = Annotated[
+    Texts, Option("--url", metavar="COMPONENT=URL", help="Give a component a new URL.")
+]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show the outcome, and leave the lockfile alone.")
 ]
@@ -53,9 +56,22 @@ def _preset_lines() -> list[str]:
     epilog="Example: xpusdk init --preset paddle-2026.01",
 )
 def init(
+    versions: Annotated[
+        Texts,
+        Argument(
+            metavar="[COMPONENT=VERSION]...", help="Versions to use in place of the preset's."
+        ),
+    ] = None,
     preset: Annotated[
-        str, Option("--preset", metavar="NAME", autocompletion=preset_names)
+        str,
+        Option(
+            "--preset",
+            metavar="NAME",
+            autocompletion=preset_names,
+            help="The preset to start from.",
+        ),
     ] = DEFAULT_PRESET,
+    urls: Urls = None,
     lockfile: Lockfile = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -63,7 +79,12 @@ def init(
 ) -> None:
     """Write a preset's lockfile."""
     console.start(as_json, quiet, verbose)
-    result = xpusdk.init(settings_of(lockfile), preset=preset)
+    result = xpusdk.init(
+        settings_of(lockfile),
+        preset=preset,
+        versions=assignments(versions or (), "COMPONENT=VERSION"),
+        urls=assignments(urls or (), "COMPONENT=URL"),
+    )
     wrote = f"wrote {short(result.lockfile)} from {preset}; `xpusdk lock` pins it. The presets:"
     console.finish(result, lambda: [wrote, *_preset_lines()])
 
@@ -210,9 +231,7 @@ def bump(
     versions: Annotated[
         Texts, Argument(metavar="COMPONENT=VERSION...", help="The new versions.")
     ] = None,
-    urls: Annotated[
-        Texts, Option("--url", metavar="COMPONENT=URL", help="Give a component a new URL.")
-    ] = None,
+    urls: Urls = None,
     latest: Annotated[
         bool, Option("--latest", help="Take the newest version of each named component, or of all.")
     ] = False,

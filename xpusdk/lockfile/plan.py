@@ -106,6 +106,8 @@ class Plan(NamedTuple):
     unselected_libraries: frozenset[str]
     # Whether the tree's libraries must find each other with no variable set.
     self_contained: bool = False
+    # Whether the libraries themselves follow `served-by`, as they must for a build folder.
+    is_served: bool = False
     glibc: tuple[int, ...] | None = None
     # The plan as the lockfile states it, if the recipes of providers have added to it.
     stated: Plan | None = None

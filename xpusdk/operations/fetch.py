@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xpusdk.errors import UsageError, explained_os_errors
+from xpusdk.fetcher.install.cmake_options import record_options
 from xpusdk.fetcher.install.sync import sync
 from xpusdk.project import DEFAULT_TREE, open_project, require_selection, selected_plan
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
@@ -50,6 +51,8 @@ def fetch(
         require_selection(plan.selection, config, Path(from_wheel))
         tree, lockfile = Path(out or DEFAULT_TREE).absolute(), ""
     synced = sync(tree, plan, lockfile, config)
+    if lockfile:
+        record_options(tree, project.lockfile, plan)
     return FetchResult(
         tree=tree,
         distro=plan.selection.distro,

@@ -20,6 +20,9 @@ class Editor(Protocol):
     def with_search_path(self, library: Library, entries: tuple[str, ...]) -> Entry:
         """Return the library's file with this RUNPATH."""
 
+    def with_needs(self, library: Library, renamed: tuple[tuple[str, str], ...]) -> Entry:
+        """Return the library's file with these needed names replaced."""
+
 
 def declared_search_paths(sdk: ResolvedSdk, editor: Editor) -> Iterator[tuple[str, Entry]]:
     """Yield the libraries that `search-path` steps change, by their path in the tree."""
@@ -46,3 +49,11 @@ def routes_to_siblings(sdk: ResolvedSdk, editor: Editor) -> Iterator[tuple[str, 
         if lacking := sorted(folders.difference(loader.search_folders(library.path))):
             entries = (*(route(library.path, f) for f in lacking), *library.binary.search_path)
             yield library.path, editor.with_search_path(library, entries)
+
+
+def served_needs(sdk: ResolvedSdk, editor: Editor) -> Iterator[tuple[str, Entry]]:
+    """Yield the libraries that need a name which `served-by` gives to the project's own library."""
+    served = sdk.plan.usage.served_by if sdk.plan.is_served else ()
+    for library in sdk.libraries.distinct.values() if served else ():
+        if renamed := tuple(pair for pair in served if pair[0] in library.binary.needed):
+            yield library.path, editor.with_needs(library, renamed)

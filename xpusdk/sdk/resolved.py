@@ -15,7 +15,7 @@ from xpusdk.lockfile.model import Usage
 from xpusdk.lockfile.plan import Archive, Plan, plan_without_sdk
 from xpusdk.sdk import conda
 from xpusdk.sdk.catalog import Catalog
-from xpusdk.sdk.edits import Editor, declared_search_paths, routes_to_siblings
+from xpusdk.sdk.edits import Editor, declared_search_paths, routes_to_siblings, served_needs
 from xpusdk.sdk.libraries import Libraries, Library
 from xpusdk.sdk.providers import Providers
 from xpusdk.sdk.resolver import Resolver
@@ -61,7 +61,7 @@ def resolve_sdk(
         memo.trees[key] = run_steps(plan.steps, copied, at_hand)
     tree, notes = memo.trees[key]
     sdk = ResolvedSdk(plan, MappingProxyType(dict(contents)), tree, tuple(notes), memo.binaries)
-    for edits in (declared_search_paths, routes_to_siblings):
+    for edits in (declared_search_paths, routes_to_siblings, served_needs):
         if changed := editor and dict(edits(sdk, editor)):
             sdk = replace(sdk, tree=sdk.tree.with_entries(changed))
     return sdk
