@@ -1,4 +1,4 @@
-"""The layers and the public API of docs/architecture.md and docs/api.md."""
+"""The layers and the public API of docs/contributing.md and docs/reference/api.md."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ import pytest
 import xpusdk
 from support.commands import ROOT
 
-BASE = {"errors", "events", "files", "text"}
+BASE = {"errors", "events", "files", "formats", "text"}
 SDK = BASE | {"lockfile", "elf", "sdk"}
 ENGINE = SDK | {"settings", "project", "fetcher", "assembler", "review"}
 MAY_IMPORT = {
@@ -29,6 +29,33 @@ SOURCES = {
 }
 
 
+def imported_parts(text):
+    """The parts of xpusdk that a module imports. The package's own API counts as `operations`."""
+    parts = {path.stem for path in (ROOT / "xpusdk").iterdir()}
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0)
+            start = [node.module] if isinstance(node, ast.ImportFrom) else []
+            for alias in node.names:
+                top, part = f"{'.'.join([*start, alias.name])}.".split(".")[:2]
+                if top == "xpusdk" and part != "__version__":
+                    yield part if part in parts else "operations"
+
+
+@pytest.mark.parametrize(
+    ("line", "part"),
+    [
+        ("from xpusdk import review", "review"),
+        ("import xpusdk.cli.main", "cli"),
+        ("from xpusdk.elf.binary import Binary", "elf"),
+        ("from xpusdk import fetch", "operations"),
+        ("import xpusdk", "operations"),
+    ],
+)
+def test_every_form_of_import_is_seen(line, part):
+    assert list(imported_parts(line)) == [part]
+
+
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_each_layer_imports_only_those_below_and_names_no_vendor(package):
     sources = {
@@ -36,7 +63,7 @@ def test_each_layer_imports_only_those_below_and_names_no_vendor(package):
     }
     assert sources
     for path, text in sources.items():
-        assert set(re.findall(r"from xpusdk\.(\w+)", text)) <= MAY_IMPORT[package] | {package}, path
+        assert set(imported_parts(text)) <= MAY_IMPORT[package] | {package}, path
         if package != "cli" and path.parent.name != "presets":
             assert not re.search("paddle|kunlun|xhpc|libxpu", text, re.IGNORECASE), path
 
@@ -53,9 +80,15 @@ def test_each_class_says_what_it_is():
     assert [n.name for n in nodes if isinstance(n, ast.ClassDef) and not ast.get_docstring(n)] == []
 
 
+def test_no_two_public_classes_have_one_name():
+    nodes = (node for text in SOURCES.values() for node in ast.parse(text).body)
+    names = [n.name for n in nodes if isinstance(n, ast.ClassDef) and not n.name.startswith("_")]
+    assert {name for name in names if names.count(name) > 1} == set()
+
+
 def test_the_public_api_is_the_documented_one():
-    manual = (ROOT / "docs/api.md").read_text()
-    assert len(xpusdk.__all__) == 20
+    manual = (ROOT / "docs/reference/api.md").read_text()
+    assert len(xpusdk.__all__) == 21
     for name in xpusdk.__all__:
         assert getattr(xpusdk, name)
         assert f"`{name}" in manual

@@ -9,8 +9,20 @@ import pytest
 import xpusdk
 from support.vendor import announcing, compiled, search_path
 from support.wheels import unpacked
+from xpusdk.errors import Kind
 
 FAULTS = ("symbol", "version", "no versions", "absent", "under-linked", "cut short", "machine")
+FAULTS += ("static TLS", "no filtee")
+PROVEN = {Kind.UNUSABLE_FILE, Kind.MISSING_LIBRARY, Kind.MISSING_SYMBOL}
+# What a sound SDK may have. Each graph gets one in turn.
+TRAITS = ("plain", "filter", "slash", "static TLS", "packed", "aligned", "listed")
+
+
+def static_tls(size):
+    return (
+        f'static __thread char block[{size}] __attribute__((tls_model("initial-exec")));\n'
+        "static __attribute__((used)) char *touch(void) { return block; }\n"
+    )
 
 
 class Node(NamedTuple):
@@ -30,8 +42,8 @@ class Node(NamedTuple):
 class Graph:
     """Libraries are made leaves first. Each reaches what it needs, unless a fault is put in."""
 
-    def __init__(self, vendor, chance):
-        self.vendor, self.chance = vendor, chance
+    def __init__(self, vendor, chance, trait):
+        self.vendor, self.chance, self.trait = vendor, chance, trait
         self.fault = chance.choice(FAULTS) if chance.random() < 0.5 else None
         self.sdk = []
         for number in range(chance.randint(2, 4)):
@@ -61,6 +73,11 @@ class Graph:
         if self.fault == "under-linked" and chance.random() < 0.5:
             used += [node for node in earlier if node.name[0] == "v" and node not in needs][:1]
         source = announcing(file or name) + f"int {name}_data = {chance.randrange(100)};\n"
+        source += {
+            "static TLS": static_tls(64),
+            "packed": "static int a; static __attribute__((used)) int *both[] = {&a, &a};\n",
+            "aligned": f"_Alignas(4096) char {name}_page[8];\n",
+        }.get(self.trait, "")
         source += "".join(f"int {node.name}(void); extern int {node.name}_data;\n" for node in used)
         calls = "".join(f" + {node.name}() + {node.name}_data" for node in used)
         source += f"int {name}(void) {{ return 1{calls}; }}\n"
@@ -69,9 +86,23 @@ class Graph:
             if file
             else chance.choice([f"lib{name}.so", *[f"lib{name}.so.1"] * 2 * (name[0] == "v"), None])
         )
+        # An absent libz is no fault of the SDK: the host has one.
+        if (self.trait, name, folder) == (
+            "listed",
+            "v0",
+            self.vendor.lib,
+        ) and self.fault != "absent":
+            soname = "libz.so.1"
         real = file or (soname or f"lib{name}.so") + chance.choice(["", ".2.3"]) * (name[0] == "v")
         version = f"{name.upper()}_1" if not file and chance.random() < 0.4 else None
         flags = [flag for node in needs for flag in self.linking(node)]
+        flags[:0] = ["-Wl,-z,pack-relative-relocs"] * (self.trait == "packed")
+        if self.trait == "filter" and name == "v0":
+            filtee = announcing("filtee") + "int v0(void) { return 1000; }"
+            compiled(
+                self.vendor.lib / "libfiltee.so.1", filtee, soname="libfiltee.so.1", version=version
+            )
+            flags[:0] = ["-Wl,-F,libfiltee.so.1"]
         routes = {
             "$ORIGIN/" + os.path.relpath(node.file.parent, folder)
             for node in needs
@@ -96,6 +127,8 @@ class Graph:
         if node.soname and self.chance.random() < 0.25:
             folder = self.vendor.top / f"unnamed-{node.name}"
             node.build(file=folder / f"lib{node.name}.so", soname=None)
+        elif self.trait == "slash" and not node.soname and node.name[0] == "v":
+            return [str(folder / f"lib{node.name}.so")]
         return [f"-L{folder}", f"-l{node.name}"]
 
     def pass_on_search_paths(self):
@@ -124,6 +157,10 @@ class Graph:
         elif self.fault == "absent":
             for path in node.file.parent.glob(f"lib{node.name}.so*"):
                 path.unlink()
+        elif self.fault == "static TLS":
+            node.build(source=node.source.replace(static_tls(64), "") + static_tls(1 << 16))
+        elif self.fault == "no filtee":
+            node.build(flags=["-Wl,-F,libnowhere.so.1", *node.flags])
         elif self.fault == "cut short":
             node.file.write_bytes(node.file.read_bytes()[:6000])
         elif self.fault == "machine":
@@ -131,9 +168,9 @@ class Graph:
             node.file.write_bytes(data[:18] + (183).to_bytes(2, "little") + data[20:])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_GRAPHS", "48"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_GRAPHS", "56"))))
 def test_wheel_succeeds_exactly_when_the_input_loads(vendor, loaders, seed, record_property):
-    graph = Graph(vendor, random.Random(seed))
+    graph = Graph(vendor, random.Random(seed), TRAITS[seed % len(TRAITS)])
     graph.put_in_the_fault()
     # What the package does not load is not declared either.
     loaded = [graph.extension]
@@ -151,25 +188,26 @@ def test_wheel_succeeds_exactly_when_the_input_loads(vendor, loaders, seed, reco
         *roots(vendor.package, vendor.lib / "plugins"), code=None, **vendor.on_library_path()
     )
     record_property("loads", before.returncode == 0)
-    uses = f"link = {link}\n" + 'wheel-files = { "lib/plugins/*" = "paddle/plugins" }' * bool(
-        graph.plugin
-    )
-
-    def assembled():
-        vendor.lock(uses)
-        return xpusdk.wheel([vendor.wheel()]).wheels[0].path
-
+    plugins = 'wheel-files = { "lib/plugins/*" = "paddle/plugins" }' * bool(graph.plugin)
     if before.returncode:
-        with pytest.raises(xpusdk.XpusdkError):
-            assembled()
+        # Nothing is declared, so the recipe is sound and only the proof can find the fault.
+        vendor.recipe(plugins)
+        xpusdk.lock()
+        with pytest.raises(xpusdk.XpusdkError) as caught:
+            xpusdk.wheel([vendor.wheel()])
+        assert {each.kind for each in (caught.value, *caught.value.problems)} & PROVEN, caught.value
         return
-    wheel = assembled()
+    vendor.lock(f"link = {link}\n{plugins}")
+    wheel = xpusdk.wheel([vendor.wheel()]).wheels[0].path
     assert xpusdk.check([wheel]).error is None
-    assert "manylinux_2_5" in wheel.name
+    vendor.lib.rename(vendor.top / "gone")
+    # A linker that does not know the option leaves the relocations unpacked.
+    is_packed = graph.trait == "packed" and "manylinux_2_36" in wheel.name
+    assert is_packed or "manylinux_2_5" in wheel.name
     package = unpacked(wheel) / "paddle"
     started = sorted(line for line in before.stderr.splitlines() if " " not in line)
     assert len(started) == len(set(started))
-    for loader in loaders:
+    for loader in loaders[: 1 if is_packed else None]:
         after = loader.call(*roots(package, package / "plugins"))
         assert after.stdout == before.stdout, loader.name
         assert sorted(line for line in after.stderr.splitlines() if " " not in line) == started, (

@@ -28,7 +28,7 @@ def commands(command=None, path=()):
 @pytest.mark.parametrize(("path", "command"), [*commands()], ids=lambda value: str(value)[:20])
 def test_each_command_has_an_example_and_is_documented(path, command):
     assert re.search(f"Example: .*xpusdk {' '.join(path)}", cli(*path, "--help").stdout)
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = (ROOT / "docs/reference/commands.md").read_text()
     options = (option for option in command.params if option.opts[0].startswith("-"))
     for word in (*path, *(option.opts[-1] for option in options)):
         assert word in manual
@@ -70,7 +70,7 @@ def test_a_failure_is_one_json_object_too(xre4, arguments, code):
 
 
 def test_the_json_keys_are_the_documented_ones(xre4):
-    manual = (ROOT / "docs/commands.md").read_text().partition("## JSON")[2]
+    manual = (ROOT / "docs/reference/commands.md").read_text().partition("## JSON")[2]
     assembled = as_json("wheel", built_wheel())
     wheel = assembled["wheels"][0]["path"]
     old = xre4.rename("old.toml")
@@ -88,7 +88,7 @@ def test_the_json_keys_are_the_documented_ones(xre4):
             "direct",
         )
     ]
-    results += [dict.fromkeys(as_json("cmake-options"))]
+    results += [dict.fromkeys(as_json("cmake-options")), as_json("outdated", "xccl")]
     keys = set(re.findall(r'"(\w+)": ', json.dumps(results)))
     keys -= {*results[4]["versions"], *assembled["version_fields"]}
     assert {key for key in keys if f"`{key}`" not in manual} == set()

@@ -330,3 +330,55 @@ def test_defines_and_folders_reach_the_compiler_as_they_are(vendor, route, name)
         )
         run("sh", "-c", "cmake -G Ninja . && ninja", env=env)
     assert run("./main", code=1, env={"LD_LIBRARY_PATH": str(tree / "lib")}).stdout == f"{text}\n"
+
+
+def test_a_ready_tree_needs_no_xpusdk_and_must_be_the_right_one(xre4):
+    cli("fetch", "--distro", "deepin", "--with", "bkcl")
+    shutil.copytree("xpu", "copied", symlinks=True)
+    Path("CMakeLists.txt").write_text(PADDLE_LIKE)
+    ready = ["XPUSDK_READY_TREE=copied", "XPUSDK_EXECUTABLE=/none", "WITH_SUNWAY=ON"]
+    for _ in range(2):
+        found = configure(*ready, "WITH_XPU_BKCL=ON")
+    assert (found["XPU_BASE_DATE"], found["XPUSDK_DISTRO"]) == ("20231203", "deepin")
+    assert Path(found["XPU_BKCL_LIB"]).samefile("copied/lib/libbkcl.so")
+
+    def refusal(*options):
+        return " ".join(
+            run("cmake", "-B", "b2", *(f"-D{o}" for o in options), code=1).stderr.split()
+        )
+
+    assert "xpusdk fetch --distro deepin" in refusal(*ready)
+    build_mirror(Path("mirror"), only={"xccl": "2"}, edit=lambda _, files: files.update(new=""))
+    cli("bump", "xccl=2")
+    assert "other pins" in refusal(*ready, "WITH_XPU_BKCL=ON")
+
+
+def test_an_old_download_is_explained_and_kept(xre4):
+    (old := Path("build/third_party/install/xpu/lib")).mkdir(parents=True)
+    Path("CMakeLists.txt").write_text(PADDLE_LIKE)
+    message = " ".join(run("cmake", "-B", "build", code=1).stderr.split())
+    assert "use a new build folder" in message
+    assert "--out" not in message
+    assert old.exists()
+
+
+def test_with_mkl_a_program_in_the_build_folder_has_one_openmp(sdk2026):
+    iomp = OPENMP.replace("2", "7")
+    Path("libiomp5.so").write_bytes(
+        shared_library(iomp, soname="libiomp5.so", version_script="VERSION { *; };")
+    )
+    Path("program.cc").write_text("int main() {}")
+    links = "${XPU_XBLAS_LIB} ${XPU_LIB_DIR}/libxpujitc.so ${CMAKE_SOURCE_DIR}/libiomp5.so"
+    Path("CMakeLists.txt").write_text(
+        f"{PADDLE_LIKE}{PADDLES_PART}target_link_libraries(main {links})"
+    )
+    configure("WITH_XPU_XRE5=ON", "WITH_MKL=ON", "WITH_XPU_BKCL=ON")
+    run("ninja", "-C", "build")
+    tree = Path("build/third_party/install/xpu").absolute()
+    loaded = run("ldd", "build/main", env={"LD_LIBRARY_PATH": f"{tree}/lib"}).stdout
+    assert re.findall(r"(lib\w*omp\w*\.so) =>", loaded) == ["libiomp5.so"]
+    files = {
+        f"paddle/libs/{p.name}": p.read_bytes()
+        for p in (Path("libiomp5.so"), tree / "lib/libxpu_blas.so")
+    }
+    assert "libomp.so" not in str([*contents(assemble(make_wheel(files), "--tree", tree))])

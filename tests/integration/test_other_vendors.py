@@ -8,8 +8,9 @@ import pytest
 
 from standin.archive import write_archive
 from standin.compiler import shared_library
+from standin.makeself import installer
 from standin.real import real_conda, real_deb, real_wheel
-from support.commands import ROOT, cli, fails, need, python, replace_in, run
+from support.commands import ROOT, cli, fails, need, python, run
 from support.wheels import assemble, contents, libraries, make_wheel, pip_install, unpacked
 
 TO_PTX = r"""
@@ -67,7 +68,10 @@ def ascend_shaped(hccl_function):
             source("aclrtCtxSetSysParamOpt"), needs=needs
         ),
     }
-    write_archive(Path("mirror/sdk.example.com/toolkit/7.0.0/toolkit-x86_64.tar.gz"), "cann", files)
+    write_archive(
+        file := Path("mirror/sdk.example.com/toolkit/7.0.0/toolkit-x86_64.run"), "cann", files
+    )
+    file.write_bytes(installer(file.read_bytes()))
     shutil.copy(ROOT / "examples/ascend/sdk.lock.toml", ".")
     cli("lock")
     return driver
@@ -183,7 +187,7 @@ def test_two_private_builds_of_nvjitlink_share_a_process(tmp_path, monkeypatch, 
         monkeypatch.setenv("XPUSDK_MIRRORS", "mirror")
         monkeypatch.setenv("XPUSDK_STORE", "store")
         added("nvjitlink", real_wheel(f"nvidia-nvjitlink-cu12=={version}"))
-        replace_in("sdk.lock.toml", "[[uses]]\n", '[[uses]]\nprivate = ["libnvJitLink.so*"]\n')
+
         extensions.append(built(source))
     assert loaders[0].call(*extensions).stdout == "4 9 "
     assert loaders[0].call(*extensions[::-1]).stdout == "9 4 "

@@ -257,11 +257,12 @@ def test_against_runs_the_proof_of_wheel(vendor, loss):
     uses = 'link = ["libv.so"]\ndlopen = { "libplugin.so" = ["plugin_start"] }'
     vendor.lock(uses)
     vendor.installed()
-    bumped(
-        vendor,
-        lambda: vendor.library((below if loss == "below" else plugin).name, "int other;"),
-        uses,
-    )
+    shutil.copy("sdk.lock.toml", "old.toml")
+    vendor.library((below if loss == "below" else plugin).name, "int other;")
+    vendor.publish("2")
+    assert loss in fails("bump", "sdk=2")
+    vendor.recipe(uses, version="2")
+    xpusdk.lock()
     (broken,) = xpusdk.diff("old.toml", against=vendor.output).breaks
     assert broken.symbols == (loss.encode(),)
     assert loss in fails("wheel", vendor.output, "--replace-sdk")

@@ -49,6 +49,12 @@ def cli(*arguments, under=(), code=0, **options):
     return done
 
 
+def said(*arguments, **options):
+    """All that a command prints."""
+    done = cli(*arguments, **options)
+    return done.stdout + done.stderr
+
+
 def fails(*arguments, **options):
     """The message of a command that must exit with 1."""
     return cli(*arguments, code=1, **options).stderr

@@ -9,10 +9,12 @@ import pytest
 from support.commands import run
 
 # Loads each file, and prints what its entry() returns. With a leading +, for all to see.
+# After --open, it only loads.
 CALLER = r"""
 #include <dlfcn.h>
 #include <stdio.h>
 int main(int count, char **files) {
+  if (count == 3 && files[1][0] == '-') return !dlopen(files[2], RTLD_NOW);
   for (int n = 1; n < count; n++) {
     int global = files[n][0] == '+';
     void *library = dlopen(files[n] + global, RTLD_NOW | (global ? RTLD_GLOBAL : 0));

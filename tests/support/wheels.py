@@ -45,12 +45,16 @@ def wheel_contents(
     return {**files, f"{info}/RECORD": record.getvalue().encode()}
 
 
-def write_wheel(contents, tag="py3-none-linux_x86_64", folder="dist", stem="paddle-1.0"):
+def write_wheel(
+    contents, tag="py3-none-linux_x86_64", folder="dist", stem="paddle-1.0", modes=None
+):
     Path(folder).mkdir(exist_ok=True)
     path = Path(folder, f"{stem}-{tag}.whl")
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in contents.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            member = zipfile.ZipInfo(name)
+            member.external_attr = (modes or {}).get(name, 0)
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
     return path
 
 
@@ -68,7 +72,10 @@ def edited(wheel, changes, folder="edited"):
     files = {**contents(wheel), **changes}
     kept = {n: data for n, data in files.items() if data is not None and not n.endswith("/RECORD")}
     name, version, tag = Path(wheel).stem.split("-", 2)
-    return make_wheel(kept, tag, folder, name, version)
+    with zipfile.ZipFile(wheel) as archive:
+        modes = {member.filename: member.external_attr for member in archive.infolist()}
+    files = wheel_contents(kept, tag, name=name, version=version)
+    return write_wheel(files, tag, folder, f"{name}-{version}", modes)
 
 
 def assemble(wheel, *flags, out="wheelhouse", **options):

@@ -18,6 +18,8 @@ from xpusdk.text import raw
 
 _MAX_SPAN = 1 << 40
 # Hashing names is slow in Python, so a large library is sampled.
+# What the loader's lookup accepts: global, weak and unique; untyped, data, code, common, TLS, IFUNC.
+_BINDINGS, _SYMBOL_TYPES = (1, 2, 10), (0, 1, 2, 5, 6, 10)
 _LOOKED_UP_AT_MOST = 2000
 
 
@@ -184,6 +186,8 @@ class _File:
             if section and info >> 4 != elf.STB_LOCAL:
                 name = raw(self._image.text_at(strings + offset))
                 _require(symbols.is_hashed(name), "its hash table does not lead to its own symbols")
+                is_known = info >> 4 in _BINDINGS and info & 0xF in _SYMBOL_TYPES
+                _require(is_known, "one of its own symbols is of an unknown kind")
 
     def check_relocations(self) -> None:
         """Each must be of a known type, and write inside a writable segment."""

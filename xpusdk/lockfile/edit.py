@@ -19,7 +19,7 @@ from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing, sole_writer
 from xpusdk.lockfile.model import Pin, Solution
 from xpusdk.lockfile.read import BOM, decode, read_text
-from xpusdk.lockfile.sections import Section, attached_comments, sections_of, text_of
+from xpusdk.lockfile.sections import WrittenTable, attached_comments, sections_of, text_of
 from xpusdk.lockfile.write import pin_table, solved_table
 
 # The tables that xpusdk writes, at the end of the file.
@@ -50,7 +50,7 @@ def with_changes(text: str, changes: Sequence[Change]) -> str:
     return bom + body
 
 
-def _span(sections: Sequence[Section], table: Sequence[str | int]) -> tuple[int, int]:
+def _span(sections: Sequence[WrittenTable], table: Sequence[str | int]) -> tuple[int, int]:
     """The fewest sections that hold a table. tomlkit would reorder tables that others separate."""
     for length in (2, 1):
         path = tuple(table[:length])
@@ -118,9 +118,9 @@ def with_pins(
     return bom + newline.join([head.rstrip() + newline, *written, *filter(None, [tail])])
 
 
-def _parts(body: str, newline: str) -> tuple[str, list[Section], str]:
+def _parts(body: str, newline: str) -> tuple[str, list[WrittenTable], str]:
     """The text before the generated tables, those tables, and the text among and after them."""
-    head, generated, tail = "", list[Section](), ""
+    head, generated, tail = "", list[WrittenTable](), ""
     for each in sections_of(body if body.endswith("\n") else body + newline):
         is_generated = (*each.path[:1], len(each.path)) in (("pins", 2), ("solved", 3))
         other = attached_comments(each)[0] if is_generated else each.above + each.body

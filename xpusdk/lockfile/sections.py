@@ -11,7 +11,7 @@ import tomli
 _HEADER = re.compile(r"[ \t]*\[")
 
 
-class Section(NamedTuple):
+class WrittenTable(NamedTuple):
     """One table as it is written. The keys before the first header are a section too."""
 
     # Such as ("components", "xre").
@@ -21,7 +21,7 @@ class Section(NamedTuple):
     body: str
 
 
-def sections_of(text: str) -> list[Section]:
+def sections_of(text: str) -> list[WrittenTable]:
     """Return the sections of valid TOML. What follows the last key is one with no body."""
     sections, path, above = [], tuple[str, ...](), ""
     body: list[str] = []
@@ -31,19 +31,19 @@ def sections_of(text: str) -> list[Section]:
             gap.append(line)
             continue
         if _HEADER.match(line) and (opened := _path_of(line)) and _parses("".join(body)):
-            sections.append(Section(path, above, "".join(body)))
+            sections.append(WrittenTable(path, above, "".join(body)))
             path, above, body, gap = opened, "".join(gap), [], []
         body += [*gap, line]
         gap = []
-    return [*sections, Section(path, above, "".join(body)), Section((), "".join(gap), "")]
+    return [*sections, WrittenTable(path, above, "".join(body)), WrittenTable((), "".join(gap), "")]
 
 
-def text_of(sections: Iterable[Section]) -> str:
+def text_of(sections: Iterable[WrittenTable]) -> str:
     """Return the text that the sections came from."""
     return "".join(each.above + each.body for each in sections)
 
 
-def attached_comments(section: Section) -> tuple[str, str]:
+def attached_comments(section: WrittenTable) -> tuple[str, str]:
     """Return what stands above a section: first the rest, then the comments that touch it."""
     lines = section.above.splitlines(keepends=True)
     start = next((n for n in range(len(lines), 0, -1) if not lines[n - 1].strip()), 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from xpusdk.review.findings import Review
-from xpusdk.review.sections import OTHER_CHANGES, Item, sections
+from xpusdk.review.sections import OTHER_CHANGES, ReportItem, sections
 from xpusdk.text import counted, visible
 
 # Counted in UTF-8 bytes, which is never less than GitHub's count of characters.
@@ -41,7 +41,7 @@ def _blocks(review: Review, important: int, other: int) -> list[str]:
     return blocks
 
 
-def _item(item: Item, limit: int, unfolded: int) -> str:
+def _item(item: ReportItem, limit: int, unfolded: int) -> str:
     # Anything more could be taken for markup, a link or a mention.
     summary = (
         item.summary if re.fullmatch("[a-z0-9][a-z0-9 ,]*", item.summary) else _code(item.summary)

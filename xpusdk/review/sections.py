@@ -13,7 +13,7 @@ _HEADINGS = {"alarm": "Alarms", "breaking": "Breaking changes", "change": OTHER_
 _DIFFS = ("file-changed", "recipe-changed", "bytes-changed", "comments-changed")
 
 
-class Item(NamedTuple):
+class ReportItem(NamedTuple):
     """A line of the review, and its details."""
 
     kind: str
@@ -31,18 +31,18 @@ class Item(NamedTuple):
         return self.kind in _DIFFS
 
 
-def sections(review: Review) -> dict[str, list[Item]]:
+def sections(review: Review) -> dict[str, list[ReportItem]]:
     """Return the items under each heading that has any."""
     found = {
         "Broken in the wheel": [
-            Item("broken", each.file, _losses(each), length=each.length, lines=each.lines)
+            ReportItem("broken", each.file, _losses(each), length=each.length, lines=each.lines)
             for each in review.breaks
         ],
-        "Not compared": [Item("gap", subject="", summary=gap) for gap in review.gaps],
+        "Not compared": [ReportItem("gap", subject="", summary=gap) for gap in review.gaps],
     }
     for level, heading in _HEADINGS.items():
         found[heading] = [
-            Item(
+            ReportItem(
                 kind=each.kind,
                 subject=each.subject,
                 summary=each.summary,

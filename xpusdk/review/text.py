@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from xpusdk.review.findings import Review
-from xpusdk.review.sections import Item, sections
+from xpusdk.review.sections import ReportItem, sections
 
 MAX_LINES = 80
 _LONGEST_LINE = 160
@@ -76,7 +76,7 @@ def _is_a_count(line: str) -> bool:
     return line.lstrip().startswith("... and ")
 
 
-def _group(items: Sequence[Item], limits: _Limits) -> Iterator[str]:
+def _group(items: Sequence[ReportItem], limits: _Limits) -> Iterator[str]:
     kind, minor = items[0].kind, items[0].minor
     count, detail = (
         (limits.minor_items, limits.minor_lines) if minor else (limits.items, limits.lines)
@@ -91,7 +91,7 @@ def _group(items: Sequence[Item], limits: _Limits) -> Iterator[str]:
         yield f"  ... and {left:,} more {_COUNTED_AS.get(kind, ('of this kind',) * 2)[minor]}"
 
 
-def _item(item: Item, detail: int | None) -> Iterator[str]:
+def _item(item: ReportItem, detail: int | None) -> Iterator[str]:
     scope = f"  [{', '.join(item.distros)}]" if item.distros else ""
     yield f"  {item.subject}{': ' if item.subject else ''}{item.summary}{scope}"
     lines = item.lines(detail if not detail or item.length > detail + 1 else None)

@@ -40,6 +40,10 @@ OLD_ZLIB = re.compile(
 )
 
 
+# The policies list every symbol version of these. Any other is from someone's own build of them.
+_FULLY_LISTED = ("libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6", "libz.so.1")
+
+
 class Policy(NamedTuple):
     """What one manylinux tag allows."""
 
@@ -58,7 +62,8 @@ class Policy(NamedTuple):
     def is_too_new(self, need: VersionNeed) -> bool:
         """Return whether it is a version of a system library that such a host may lack."""
         family, _, number = need.version.partition("_")
-        return not need.weak and number not in self.symbol_versions.get(family, (number,))
+        unlisted = () if need.library in _FULLY_LISTED else (number,)
+        return not need.weak and number not in self.symbol_versions.get(family, unlisted)
 
 
 @cache

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+import xpusdk
 from standin.compiler import shared_library
 from standin.real import real_wheel
 from support.commands import as_json, fails, run
 from support.paddle import built_wheel
-from support.wheels import INFO, assemble, contents
+from support.wheels import INFO, assemble, contents, make_wheel
 
 
 def auditwheels_tag(wheel):
@@ -92,3 +93,12 @@ def test_an_isa_level_can_be_accepted_and_plat_may_be_dotted(xre4):
     assert assemble(wheel, "--plat", platforms, "--allow-isa", "x86-64-v2").name.endswith(
         f"-{platforms}.whl"
     )
+
+
+def test_a_version_that_no_hosts_zlib_has_costs_the_tag():
+    own = shared_library(
+        "int z(void) { return 1; }", soname="libz.so.1", version_script="MINE_1 { *; };"
+    )
+    user = shared_library("int z(void); int f(void) { return z(); }", needs={"libz.so.1": own})
+    (verdict,) = xpusdk.check([make_wheel({"paddle/ext.so": user})]).wheels
+    assert verdict.earned_tag == "linux_x86_64"

@@ -1,5 +1,6 @@
 """Archives that are not plain tars, and steps that do more than copy."""
 
+import bz2
 import gzip
 import io
 import lzma
@@ -10,22 +11,29 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from standin.makeself import installer
 from support.archives import entry, link, noise, offer, pin, snapshot, tar
-from support.commands import as_json, cli, fails, replace_in, run
+from support.commands import as_json, cli, fails, need, replace_in, run
 from support.wheels import dynamic_section
 
 FILES = [entry("./usr/include/a.h", b"int a;\n"), link("./usr/include/b.h", "/usr/include/a.h")]
 EVIL = [entry("../a.h")]
+PACKINGS = {
+    "xz": lzma.compress,
+    "gz": gzip.compress,
+    "zst": zstandard.compress,
+    "bz2": bz2.compress,
+    "": bytes,
+}
+PACKINGS["lzma"] = lambda data: lzma.compress(data, lzma.FORMAT_ALONE)
 
 
 def deb(members, packing="xz"):
-    data = {"xz": lzma.compress, "gz": gzip.compress, "zst": zstandard.compress}[packing](
-        tar(*members)
-    )
+    data = PACKINGS[packing](tar(*members))
     parts = {
         "debian-binary": b"2.0\n",
         "control.tar.gz": gzip.compress(tar()),
-        f"data.tar.{packing}": data,
+        f"data.tar.{packing}".rstrip("."): data,
     }
     for name, content in parts.items():
         Path(name).write_bytes(content)
@@ -55,7 +63,7 @@ def offer_as(data, format):
     )
 
 
-@pytest.mark.parametrize("packing", ["xz", "gz", "zst"])
+@pytest.mark.parametrize("packing", PACKINGS)
 def test_a_deb_is_its_data_with_links_kept_inside(packing):
     offer_as(deb(FILES, packing), "deb")
     cli("lock")
@@ -121,3 +129,54 @@ def test_steps_make_links_and_set_search_paths(vendor):
     assert dynamic_section(Path("xpu/lib/libv.so.1").read_bytes())["RUNPATH"] == ["$ORIGIN/x"]
     vendor.recipe(step='symlink = { "lib/libalias.so" = "libgone.so" }')
     assert "would lead to nothing" in fails("lock")
+
+
+def fetched_header(archive):
+    cli("add", "a", archive)
+    cli("fetch")
+    return Path("xpu/include/a.h").read_text()
+
+
+@pytest.mark.parametrize("payload", ["w9.gzdio", "w6.xzdio", "w3.zstdio", "w9.bzdio"])
+def test_an_rpm_from_rpmbuild(payload):
+    need("rpmbuild")
+    Path("a.spec").write_text(
+        "Name: a\nVersion: 1.0\nRelease: 1\nSummary: a\nLicense: MIT\nBuildArch: noarch\n"
+        "%description\na\n"
+        "%install\nmkdir -p %{buildroot}/usr/include\ncd %{buildroot}/usr/include\n"
+        "echo 'int a;' > b.h\nln b.h c.h\nln -s /usr/include/b.h a.h\n%files\n/usr/include/*\n"
+    )
+    run(
+        "rpmbuild",
+        "-bb",
+        "-D",
+        f"_topdir {Path.cwd()}",
+        "-D",
+        f"_binary_payload {payload}",
+        "a.spec",
+    )
+    (package,) = Path("RPMS").rglob("*.rpm")
+    assert fetched_header(package) == Path("xpu/include/c.h").read_text() == "int a;\n"
+    Path("cut-1.0.rpm").write_bytes(package.read_bytes()[:-40])
+    fails("add", "cut", "cut-1.0.rpm")
+
+
+@pytest.mark.parametrize("packing", ["--gzip", "--xz", "--nocomp"])
+def test_an_installer_from_makeself_is_never_run(packing):
+    need("makeself", "xz")
+    Path("sdk/include").mkdir(parents=True)
+    Path("sdk/include/a.h").write_text("int a;\n")
+    run("makeself", packing, "sdk", "a-1.0.run", "A", "touch", Path("ran").absolute())
+    assert fetched_header("a-1.0.run") == "int a;\n"
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "wrap"),
+    [("zip", lambda data: zipped({"r/sdk.tar": data, "r/README": ""})), ("run", installer)],
+)
+def test_a_wrapped_archive_has_the_guarantees_of_tar(suffix, wrap):
+    Path(f"evil-1.0.{suffix}").write_bytes(wrap(tar(*EVIL)))
+    assert "../a.h" in fails("add", "a", f"evil-1.0.{suffix}")
+    Path(f"a-1.0.{suffix}").write_bytes(wrap(tar(entry("sdk/include/a.h", b"int a;\n"))))
+    assert fetched_header(f"a-1.0.{suffix}") == "int a;\n"

@@ -1,0 +1,120 @@
+"""A wheel among other packages, in one environment and one process."""
+
+import itertools
+import sys
+from pathlib import Path
+
+import pytest
+
+import xpusdk
+from standin.compiler import shared_library
+from standin.real import real_wheel
+from support.commands import cli, fails, need, run, said
+from support.vendor import Vendor
+from support.wheels import make_wheel, unpacked
+
+COUNTER = (
+    'inline int &count() { static int n; return n; }\nextern "C" int v() { return ++count() + %d; }'
+)
+
+
+def package(name, source, monkeypatch, top):
+    """A wheel from a lockfile that `add` drafted. Its entry() calls the SDK's v()."""
+    (top / name).mkdir()
+    monkeypatch.chdir(top / name)
+    Path("pyproject.toml").write_text(f'[project]\nname = "{name}"\n')
+    vendor = Vendor(top / name)
+    Path("v.cc").write_text(source)
+    run(
+        "c++",
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        "v.cc",
+        "-Wl,-soname,libv.so",
+        "-o",
+        vendor.lib / "libv.so",
+    )
+    vendor.publish()
+    cli("add", "v", "mirror/sdk.example.com/1/sdk.tar.gz")
+    extension = vendor.extension().read_bytes()
+    return (
+        xpusdk.wheel([make_wheel({f"{name}/ext.so": extension}, name=name)])
+        .wheels[0]
+        .path.absolute()
+    )
+
+
+def test_two_drafted_builds_share_neither_a_name_nor_cpp_statics(monkeypatch, tmp_path, loaders):
+    need("c++")
+    one, two = (
+        package(n, COUNTER % base, monkeypatch, tmp_path) for n, base in (("one", 10), ("two", 20))
+    )
+    cli("check", "--strict", two, "--beside", one)
+    files = [unpacked(one) / "one/ext.so", unpacked(two) / "two/ext.so"]
+    for loader in loaders:
+        assert loader.call(*files).stdout == "11 21 "
+        assert loader.call(*files[::-1]).stdout == "21 11 "
+
+
+def test_a_private_library_that_is_opened_by_name_still_works(vendor, loaders):
+    vendor.library("libplugin.so", "int plugin(void) { return 5; }")
+    opens = "void *dlopen(), *dlsym();"
+    opens += 'int v(void) { return ((int (*)())dlsym(dlopen("libplugin.so", 2), "plugin"))(); }'
+    vendor.library("libv.so.1", opens)
+    vendor.extension()
+    vendor.lock('link = ["libv.so"]\nvendor = ["libplugin.so"]\nprivate = ["*"]')
+    assert loaders[0].call(vendor.installed() / "ext.so").stdout == "5 "
+
+
+def test_a_public_name_that_others_load_is_a_warning_with_its_fix(vendor):
+    vendor.extension("int v(void); int entry(void) { return v(); }", vendor.library("libssl.so.3"))
+    vendor.lock('link = ["libssl.so"]')
+    vendor.installed()
+    fix = fails("check", "--strict", vendor.output).partition("[[uses]]: ")[2].splitlines()[0]
+    vendor.lock(f'link = ["libssl.so"]\n{fix}')
+    vendor.installed()
+    assert "warning" not in said("check", "--strict", vendor.output)
+
+
+def with_library(name, answer, more=None):
+    library = shared_library(
+        f"int v(void) {{ return {answer}; }}", soname="libv.so.1", flags=["-nostdlib"]
+    )
+    user = shared_library(
+        "int v(void); int entry(void) { return v(); }",
+        needs={"libv.so.1": library},
+        flags=["-Wl,-rpath,$ORIGIN"],
+    )
+    return make_wheel(
+        {f"{name}/libv.so.1": library, f"{name}/ext.so": user, **(more or {})}, name=name
+    )
+
+
+def test_beside_names_each_clash_and_no_other(loaders):
+    one = with_library("one", 1, {"shared.py": "a = 1"})
+    cli("check", one, "--beside", with_library("same", 1, {"shared.py": "a = 1"}))
+    two = with_library("two", 2, {"shared.py": "a = 2"})
+    message = fails("check", one, "--beside", two)
+    assert "other code under the name libv.so.1" in message
+    assert "other files at shared.py" in message
+    assert (
+        loaders[0].call(unpacked(one) / "one/ext.so", unpacked(two) / "two/ext.so").stdout == "1 1 "
+    )
+
+
+@pytest.mark.pypi
+def test_real_wheels_that_import_together_raise_no_alarm():
+    modules = {
+        "numpy==2.2.6": "numpy.linalg",
+        "scipy==1.15.3": "scipy.linalg",
+        "pyarrow==22.0.0": "pyarrow",
+        "pillow==11.3.0": "PIL.Image",
+    }
+    wheels = {module: real_wheel(requirement, "3.11") for requirement, module in modules.items()}
+    for one, other in itertools.combinations(wheels, 2):
+        cli("check", wheels[one], "--beside", wheels[other])
+    if sys.version_info[:2] == (3, 11):
+        site, *_ = [unpacked(wheel) for wheel in wheels.values()]
+        for one, other in itertools.permutations(wheels, 2):
+            run(sys.executable, "-S", "-c", f"import {one}, {other}", env={"PYTHONPATH": str(site)})

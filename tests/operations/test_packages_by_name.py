@@ -1,0 +1,151 @@
+"""`conda:` and `pypi:`, with a channel and an index in a folder."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+
+from standin.compiler import shared_library
+from support.commands import as_json, cli, fails, replace_in, run, said
+from support.indexes import PREFIX, conda_package, index_wheel
+from support.wheels import INFO, assemble, contents, make_wheel, unpacked
+
+ADD = ("add", "v", "conda:v", "--channel", "channel")
+
+
+def release(version, *depends, build="0"):
+    below = shared_library("int below(void) { return 10; }", soname="libbelow.so.1")
+    source = f'char *certs = "{PREFIX}/ssl";'
+    source += f"int below(void); int v(void) {{ return below() + {version}; }}"
+    library = shared_library(source, soname="libv.so.1", needs={"libbelow.so.1": below})
+    unused = shared_library("int unused;", soname="libunused.so.1")
+    conda_package(
+        "below",
+        "1",
+        {"lib/libbelow.so.1": below, "lib/libunused.so.1": unused, "bin/ls": "#!/bin/sh\nexit 9"},
+    )
+    files = {
+        "lib/libv.so.1": library,
+        "include/v.h": "int v(void);",
+        "bin/v-config": f"#!/bin/sh\necho {PREFIX}/include",
+        "lib/pkgconfig/v.pc": f"Name: v\nVersion: {version}\nLibs: -L{PREFIX}/lib -lv\n",
+    }
+    conda_package("v", version, files, "below", *depends, build=build)
+
+
+@pytest.fixture(autouse=True)
+def channel():
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    Path("ext.c").write_text("#include <v.h>\nint entry(void) { return v(); }")
+    release("1")
+
+
+def built():
+    cli("run", "--", "cc", "-shared", "-fPIC", "ext.c", "-lv", "-o", "ext.so")
+    return make_wheel({"paddle/ext.so": Path("ext.so").read_bytes()})
+
+
+def test_one_command_brings_what_is_needed_and_only_that_is_vendored(loaders):
+    assert "/ssl" in said(*ADD)
+    cli("mirror", "mirror")
+    for folder in ("channel", "store"):
+        shutil.rmtree(folder)
+    wheel = assemble(built())
+    names = sorted(Path(name).name.split("-")[0] for name in contents(wheel) if ".so.1" in name)
+    assert names == ["libbelow", "libv"]
+    shutil.rmtree("xpu")
+    assert loaders[0].call(unpacked(wheel) / "paddle/ext.so").stdout == "11 "
+    cli("check", "--strict", wheel)
+    sbom = contents(wheel)[f"{INFO}/sboms/xpusdk.cdx.json"].decode()
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
+    parts = json.loads(sbom)["components"]
+    assert sorted(each["purl"].partition("?")[0] for each in parts) == [
+        "pkg:conda/below@1",
+        "pkg:conda/v@1",
+    ]
+    assert all("MIT" in json.dumps(each["licenses"]) for each in parts)
+    cli("store", "gc", "--archives")
+    assert len(list(Path("store/archives/sha256").glob("*.url"))) == 2
+
+
+def test_the_build_finds_the_tree_and_the_hosts_tools_keep_working():
+    cli(*ADD)
+    replace_in("sdk.lock.toml", "[[uses]]\n", '[[uses]]\nenv = { V_DIR = "{tree}/x" }\n')
+    script = 'v-config; ls -d /; echo "$V_DIR [$LD_LIBRARY_PATH]";'
+    script += 'tail -1 "$XPUSDK_TREE/lib/pkgconfig/v.pc"'
+    for tree in (Path("xpu").absolute(), Path("other").absolute()):
+        assert cli("run", "--out", tree, "--", "sh", "-c", script).stdout.splitlines() == [
+            f"{tree}/include",
+            "/",
+            f"{tree}/x []",
+            f"Libs: -L{tree}/lib -lv",
+        ]
+
+
+@pytest.mark.parametrize(("glibc", "version"), [("2.17", "1"), ("2.28", "2")])
+def test_the_build_suits_the_glibc(glibc, version):
+    release("2", "__glibc >=2.28")
+    cli(*ADD, "--glibc", glibc)
+    assert as_json("fetch")["versions"]["v"] == version
+
+
+def test_outdated_bump_and_diff_know_the_packages(loaders):
+    cli(*ADD)
+    shutil.copy("sdk.lock.toml", "old.toml")
+    assert as_json("outdated")["components"][0]["status"] == "current"
+    conda_package("extra", "5", {"share/extra": ""})
+    release("2", "extra")
+    assert as_json("outdated")["components"][0]["latest"] == "2"
+    cli("bump", "--latest")
+    assert "extra" in cli("diff", "old.toml").stdout
+    assert loaders[0].call(unpacked(assemble(built())) / "paddle/ext.so").stdout == "12 "
+
+
+@pytest.mark.parametrize(
+    ("spec", "folder", "word"),
+    [("nothing", "channel", "nothing"), ("v >=9", "channel", "v >=9"), ("v", "./gone", "gone")],
+)
+def test_what_cannot_be_solved_changes_nothing(spec, folder, word):
+    cli("add", "below", "conda:below", "--channel", "channel")
+    before = Path("sdk.lock.toml").read_bytes()
+    assert word in fails("add", "v", f"conda:{spec}", "--channel", folder)
+    assert Path("sdk.lock.toml").read_bytes() == before
+
+
+def test_without_the_extra_only_solving_fails():
+    cli(*ADD)
+    hidden = "import sys; sys.modules['rattler'] = None; from xpusdk.cli.main import main; main()"
+    run(sys.executable, "-c", hidden, "wheel", built())
+    done = run(
+        sys.executable, "-c", hidden, "add", "b", "conda:below", "--channel", "channel", code=1
+    )
+    assert "xpusdk[conda]" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("glibc", "file"),
+    [("2.17", "1.0-py3-none-manylinux2014"), ("2.28", "2.0-py3-none-manylinux_2_28")],
+)
+def test_pypi_picks_the_wheel_for_the_glibc_and_each_architecture(glibc, file):
+    for arch in ("x86_64", "aarch64"):
+        for version, tag in (
+            ("1.0", "manylinux2014"),
+            ("2.0", "manylinux_2_28"),
+            ("3.0", "musllinux_1_2"),
+        ):
+            index_wheel(version, f"{tag}_{arch}")
+    added = as_json("add", "v", "pypi:vlib", "--index-url", "index", "--glibc", glibc)
+    assert [Path(pin["url"]).name for pin in added["pinned"]] == [f"vlib-{file}_x86_64.whl"]
+    replace_in(
+        "sdk.lock.toml",
+        "[distros]\n",
+        f'[distros]\narm = {{ arch = "aarch64", glibc = "{glibc}" }}\n',
+    )
+    assert [Path(pin["url"]).name for pin in as_json("lock")["pinned"]] == [
+        f"vlib-{file}_aarch64.whl"
+    ]
+    assert "nothing" in fails("add", "w", "pypi:nothing", "--index-url", "index")

@@ -1,0 +1,177 @@
+"""`outdated`, `bump --latest`, a review that fails, and bumps that merge."""
+
+import datetime
+import hashlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from standin.mirror import build_mirror
+from support.commands import as_json, cli, commit_lockfile, fails, git, replace_in
+from support.vendor import V
+
+DATES = 'releases = { dates = "%Y%m%d" }'
+
+
+def day(ago):
+    return f"{datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(ago):%Y%m%d}"
+
+
+def tracked(vendor, version, releases=DATES):
+    vendor.library()
+    vendor.lock(version=version)
+    replace_in("sdk.lock.toml", "\n\n[[steps]]", f"\n{releases}\n\n[[steps]]")
+
+
+def test_nightlies_with_gaps_and_a_distro_that_lags(xre4):
+    for ago, distros in ((20, None), (9, None), (5, None), (2, ["ubuntu"])):
+        build_mirror(Path("mirror"), distros=distros, only={"xhpc": day(ago)})
+    cli("bump", f"xhpc={day(20)}")
+    (found,) = as_json("outdated", "xhpc")["components"]
+    assert (found["newer"], found["incomplete"]) == ([day(5), day(9)], [day(2)])
+    cli("bump", "--latest", "xhpc")
+    (found,) = as_json("outdated", "xhpc")["components"]
+    assert (found["version"], found["status"]) == (day(5), "current")
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"), [(404, "current"), (500, "unknown"), (None, "unknown")]
+)
+def test_nothing_newer_is_told_from_could_not_ask(vendor, server, status, verdict):
+    tracked(vendor, day(3))
+
+    def answer(request):
+        if status is None:
+            return request.reply(403)
+        return request.serve(b"data") if day(3) in request.path else request.reply(status)
+
+    server.answer = answer
+    result = as_json(
+        "outdated",
+        "--mirror",
+        server.url,
+        env={"XPUSDK_HTTP_RETRIES": "0"},
+        code=int(verdict == "unknown"),
+    )
+    assert result["components"][0]["status"] == verdict
+    assert len(server.requests) <= 6
+
+
+def test_a_listing_page_is_ordered_by_number(vendor):
+    tracked(
+        vendor,
+        "1.9",
+        """releases = { page = "https://sdk.example.com/all.html", pattern = '"([0-9.]+)/"' }""",
+    )
+    for version in ("1.2", "1.10"):
+        vendor.publish(version)
+    Path("mirror/sdk.example.com/all.html").write_text(
+        "".join(f'<a href="{v}/">' for v in ("1.2", "1.10", "1.9", "2.0"))
+    )
+    assert as_json("outdated")["components"][0]["newer"] == ["1.10"]
+
+
+def test_fail_on(vendor):
+    vendor.library(source=f"{V} int w;")
+    vendor.lock()
+    shutil.copy("sdk.lock.toml", "old.toml")
+    cli("diff", "old.toml", "--fail-on", "breaking")
+    vendor.library()
+    vendor.publish("2")
+    cli("bump", "sdk=2")
+    cli("diff", "old.toml", "--fail-on", "alarm")
+    cli("diff", "old.toml", "--fail-on", "breaking", code=1)
+    cli(
+        "diff",
+        "old.toml",
+        "--fail-on",
+        "alarm",
+        "--mirror",
+        "in",
+        env={"XPUSDK_STORE": "empty"},
+        code=1,
+    )
+    vendor.lock()
+    for level in ("alarm", "breaking"):
+        cli("diff", "old.toml", "--fail-on", level, code=1)
+
+
+def test_a_new_need_that_nothing_meets_fails_the_bump_and_the_check(vendor):
+    vendor.library()
+    vendor.lock()
+    vendor.library("libv.so.1", V, gone := vendor.library("libnew.so"))
+    gone.unlink()
+    vendor.publish("2")
+    assert "libnew.so" in fails("bump", "sdk=2")
+    vendor.recipe(version="2")
+    cli("lock", code=None)
+    assert "libnew.so" in fails("lock", "--check")
+
+
+def test_a_published_hash_must_match(vendor):
+    tracked(vendor, "1")
+    vendor.publish("2")
+    assert "0000" in fails("bump", "sdk=2", "--sha256", f"sdk={'0' * 64}")
+    digest = hashlib.sha256(Path("mirror/sdk.example.com/2/sdk.tar.gz").read_bytes()).hexdigest()
+    assert as_json("bump", "sdk=2", "--sha256", f"sdk={digest.upper()}")["written"]
+
+
+def test_lock_settles_a_conflict_among_the_pins(vendor):
+    for name in "ab":
+        for version in "12":
+            (vendor.lib / f"{name}.h").write_text(version)
+            vendor.publish(f"{name}-{version}.0")
+    vendor.library()
+    steps = "".join(
+        f'\n[components.{n}]\nversion = "1.0"\nurl = "https://sdk.example.com/{n}-{{version}}/sdk.tar.gz"\n\n'
+        f'[[steps]]\ncomponent = "{n}"\ncopy = {{ "lib/{n}.h" = "include" }}\n'
+        for n in "ab"
+    )
+    vendor.lock(step=steps)
+    commit_lockfile()
+    for name in "ab":
+        git("switch", "-qc", name, "main")
+        cli("bump", f"{name}=2.0")
+        git("commit", "-qam", name)
+    assert git("diff", "--numstat", "main").stdout.split()[:2] in (["4", "4"], ["5", "5"])
+    ours, theirs = (git("show", f"{name}:sdk.lock.toml").stdout for name in "ba")
+    git("merge", "a", code=None)
+    recipe = Path("sdk.lock.toml").read_text().partition("[pins")[0].removesuffix("<<<<<<< HEAD\n")
+    pins = ["[pins" + text.partition("[pins")[2] for text in (ours, theirs)]
+    Path("sdk.lock.toml").write_text(
+        "{}<<<<<<< HEAD\n{}=======\n{}>>>>>>> a\n".format(recipe, *pins)
+    )
+    assert "xpusdk lock" in fails("fetch")
+    assert as_json("lock", "--offline")["pinned"] == []
+    assert as_json("fetch")["versions"] == {"sdk": "1", "a": "2.0", "b": "2.0"}
+    cli("lock", "--check")
+
+
+def test_a_variant_without_the_new_nightly_stays(sdk2026):
+    for archive in build_mirror(Path("mirror"), "paddle-2026.01", only={"xhpc": "dev/20260301"}):
+        if "ubuntu1604" in archive.name:
+            archive.unlink()
+    assert "ubuntu1604" in fails("bump", "xhpc=dev/20260301")
+    cli("bump", "xhpc=dev/20260301", "--without", "xre4")
+    assert as_json("fetch")["versions"]["xhpc"] == "dev/20260301"
+    assert as_json("fetch", "--with", "xre4")["versions"]["xhpc"] == "dev/23260125"
+
+
+def test_a_commit_between_two_presets_takes_two_commands():
+    versions = {
+        "xre": "5.0.21.14",
+        "xhpc": "dev/20250114",
+        "xccl": "3.0.1.6",
+        "xft": "20230602",
+        "xpti": "0.0.1",
+    }
+    build_mirror(Path("mirror"), "paddle-2025.04", only=versions)
+    cli(
+        "init",
+        "--preset",
+        "paddle-2025.04",
+        *(f"{name}={version}" for name, version in versions.items()),
+    )
+    cli("lock")
+    assert as_json("fetch", "--with", "xft,xpti")["versions"] == versions
