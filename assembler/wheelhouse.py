@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from xpusdk.assembler.split import is_shared, require_no_rival
 from xpusdk.assembler.wheelfile.reader import WheelReader
 from xpusdk.assembler.wheelfile.writer import write_zip
 from xpusdk.errors import XpusdkError, explained_os_errors
+from xpusdk.events import Note
 from xpusdk.files import replacing, sole_writer, uninterrupted
 from xpusdk.lockfile.plan import Plan
 from xpusdk.text import byte_size
@@ -46,6 +48,17 @@ def publish(
         with uninterrupted():
             drafts.close()
     return sizes
+
+
+def outdated_twins(folder: Path, wheels: Mapping[Path, Assembly]) -> Iterator[Note]:
+    """Yield a warning for each earlier wheel that stays only because its platform tag differs."""
+    for target, assembly in wheels.items():
+        start = target.name.rpartition("-")[0]
+        for path in sorted(set(folder.glob(f"{glob.escape(start)}-*.whl")) - wheels.keys()):
+            old, new = sbom.of_file(path), assembly.recorded
+            if old and old.selection == new.selection and old.origins != new.origins:
+                text = f"{path} has the same version and another SDK, and pip may prefer it"
+                yield Note(f"{text}. Remove it before you release", "warning")
 
 
 def over_the_limit(

@@ -1,6 +1,6 @@
 """Pin a vendor's binary SDK by hash and put it into Python wheels, reproducibly.
 
-The names in `__all__` are the whole public API; docs/api.md describes them.
+The names in `__all__` are the whole public API; docs/reference/api.md describes them.
 """
 
 from __future__ import annotations

@@ -1,1 +1,1 @@
-"""Show that a wheel's binaries will load, without running them. docs/wheels.md has the rules."""
+"""Show that a wheel's binaries will load, without running them."""

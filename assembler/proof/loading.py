@@ -95,7 +95,7 @@ class Graph:
     def is_the_sdks(self, name: str) -> bool:
         """Return whether the name is of a library that this SDK, or another selection, has."""
         is_named = _stem(name) in self._sdk_stems or self.resolver.is_unselected(name)
-        return is_named and not self.is_the_hosts(name)
+        return bool(is_named or self.sdk.damage_of(name)) and not self.is_the_hosts(name)
 
     def is_fatal(self, need: Need) -> bool:
         """Return whether an unfound library stops the wheel. Any other only costs the tag."""
@@ -285,6 +285,8 @@ def _way_out(graph: Graph, name: str) -> dict[str, str]:
             "found": f"the SDK's SONAME is {library.binary.soname}",
             "hint": "build it again with this SDK",
         }
+    if damage := sdk.damage_of(name):
+        return {"found": f"the SDK's file is damaged: {damage.found}", "hint": "pin a sound build"}
     if graph.is_the_sdks(name):
         return {"hint": "select the features that bring it, or build without it"}
     if "/" in name:

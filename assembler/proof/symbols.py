@@ -136,7 +136,10 @@ class SymbolProof:
         self, path: str, symbol: Import, named: str | None, definer: str, scope: list[str]
     ) -> None:
         """Old glibc stops at the library that a version is asked of, if that lacks the symbol."""
-        if named in scope and scope.index(str(named)) < scope.index(definer):
+        if named not in scope or basename(definer) in self._binaries[str(named)].filters:
+            # A filtee is searched before its filter.
+            return
+        if scope.index(str(named)) < scope.index(definer):
             reason = f"{path} needs {_spelled(symbol)} of {symbol.library}, and {definer} has it"
             self.floors.append(Floor((2, 30), f"{reason}, which glibc before 2.30 refuses"))
 

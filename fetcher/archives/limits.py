@@ -1,4 +1,4 @@
-"""Bounds on what an archive may hold, far above real SDKs. Listed in docs/lockfile.md."""
+"""Bounds on what an archive may hold, far above real SDKs. See docs/reference/limits.md."""
 
 MAX_ARCHIVE_BYTES = 32 << 30
 MAX_UNPACKED_BYTES = 64 << 30

@@ -1,1 +1,1 @@
-"""Archives by hash, and what is derived from them. docs/architecture.md has the map."""
+"""Archives by hash, and what is derived from them. docs/contributing.md has the map."""

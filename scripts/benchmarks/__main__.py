@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import fetching, lockfiles, reviewing, wheels
+from benchmarks import fetching, growth, lockfiles, packages, reviewing, wheels
 from benchmarks.timing import Bench
 from standin.real import CACHE
 
@@ -19,6 +19,12 @@ SUITES = {
     "lockfile": lockfiles.scale,
     "large-fetch": fetching.scale,
     "matrix": wheels.matrix,
+    "plugins": growth.plugins,
+    "large-patch": growth.large_patch,
+    "conda": packages.compare_with_conda,
+    "repair": packages.compare_with_auditwheel,
+    "toolchain": packages.toolchain,
+    "provider": packages.provider,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)

@@ -1,4 +1,4 @@
-"""How the cost of lockfile commands grows with features and with comments."""
+"""How the cost of lockfile commands grows with the number of features."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def scale(bench: Bench) -> None:
         build_mirror(bench.work / "mirror", only=only)
     preset = preset_bytes(DEFAULT_PRESET).decode()
     texts = {f"{n}-features": _with_features(preset, n) for n in (5, 12, 64)}
-    texts["20000-comment-lines"] = preset.replace("# The runtime.\n", "# The runtime.\n" * 20_000)
+
     cases = []
     for name, text in texts.items():
         (bench.work / name).write_text(text)

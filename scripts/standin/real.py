@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from pypi_simple import PyPISimple
+
 from xpusdk.files import flocked
 
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -22,6 +24,18 @@ def real_wheel(requirement: str, python: str = "{}.{}".format(*sys.version_info)
         subprocess.run([*pip, *options, "--dest", folder, requirement], check=True)
 
     return _once(f"wheels/{requirement.replace('==', '-')}-{python}", "*.whl", download)
+
+
+def real_sdist(name: str, version: str) -> Path:
+    """pip would run the project's build to read its metadata."""
+
+    def download(folder: Path) -> None:
+        with PyPISimple() as index:
+            files = index.get_project_page(name).packages
+            (sdist,) = (f for f in files if (f.version, f.package_type) == (version, "sdist"))
+            index.download_package(sdist, folder / sdist.filename)
+
+    return _once(f"sdists/{name}-{version}", "*.tar.gz", download)
 
 
 def real_deb(package: str) -> Path:

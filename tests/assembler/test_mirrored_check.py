@@ -45,7 +45,7 @@ def changed_by(wheel, member, *command):
         "paddle/libs/libv.so",
         "paddle/bin/tool",
         "paddle/include/v.h",
-        "paddle/version.py",
+        "paddle/version/__init__.py",
         f"{INFO}/xpusdk.lock.toml",
     ],
 )

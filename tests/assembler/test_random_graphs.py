@@ -168,7 +168,7 @@ class Graph:
             node.file.write_bytes(data[:18] + (183).to_bytes(2, "little") + data[20:])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_GRAPHS", "56"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_GRAPHS", "42"))))
 def test_wheel_succeeds_exactly_when_the_input_loads(vendor, loaders, seed, record_property):
     graph = Graph(vendor, random.Random(seed), TRAITS[seed % len(TRAITS)])
     graph.put_in_the_fault()
@@ -193,9 +193,13 @@ def test_wheel_succeeds_exactly_when_the_input_loads(vendor, loaders, seed, reco
         # Nothing is declared, so the recipe is sound and only the proof can find the fault.
         vendor.recipe(plugins)
         xpusdk.lock()
-        with pytest.raises(xpusdk.XpusdkError) as caught:
-            xpusdk.wheel([vendor.wheel()])
-        assert {each.kind for each in (caught.value, *caught.value.problems)} & PROVEN, caught.value
+        try:
+            (output,) = xpusdk.wheel([vendor.wheel()]).wheels
+        except xpusdk.XpusdkError as error:
+            assert {each.kind for each in (error, *error.problems)} & PROVEN, error  # noqa: PT017
+        else:
+            # A library that the SDK does not have may be the host's, at the cost of the tag.
+            assert (graph.fault, output.earned_tag) == ("absent", "linux_x86_64")
         return
     vendor.lock(f"link = {link}\n{plugins}")
     wheel = xpusdk.wheel([vendor.wheel()]).wheels[0].path

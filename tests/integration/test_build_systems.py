@@ -333,24 +333,26 @@ def test_defines_and_folders_reach_the_compiler_as_they_are(vendor, route, name)
 
 
 def test_a_ready_tree_needs_no_xpusdk_and_must_be_the_right_one(xre4):
-    cli("fetch", "--distro", "deepin", "--with", "bkcl")
+    cli("fetch", "--distro", "deepin")
     shutil.copytree("xpu", "copied", symlinks=True)
     Path("CMakeLists.txt").write_text(PADDLE_LIKE)
     ready = ["XPUSDK_READY_TREE=copied", "XPUSDK_EXECUTABLE=/none", "WITH_SUNWAY=ON"]
     for _ in range(2):
-        found = configure(*ready, "WITH_XPU_BKCL=ON")
+        found = configure(*ready)
     assert (found["XPU_BASE_DATE"], found["XPUSDK_DISTRO"]) == ("20231203", "deepin")
-    assert Path(found["XPU_BKCL_LIB"]).samefile("copied/lib/libbkcl.so")
+    assert Path(found["XPU_RT_LIB"]).samefile("copied/lib/libxpurt.so")
 
     def refusal(*options):
         return " ".join(
             run("cmake", "-B", "b2", *(f"-D{o}" for o in options), code=1).stderr.split()
         )
 
-    assert "xpusdk fetch --distro deepin" in refusal(*ready)
-    build_mirror(Path("mirror"), only={"xccl": "2"}, edit=lambda _, files: files.update(new=""))
-    cli("bump", "xccl=2")
-    assert "other pins" in refusal(*ready, "WITH_XPU_BKCL=ON")
+    assert "xpusdk fetch --distro deepin" in refusal(*ready, "WITH_XPU_BKCL=ON")
+    build_mirror(
+        Path("mirror"), only={"xre": "2", "xdnn": "2"}, edit=lambda _, files: files.update(new="")
+    )
+    cli("bump", "xre=2")
+    assert "other pins" in refusal(*ready, "WITH_XPU_BKCL=OFF")
 
 
 def test_an_old_download_is_explained_and_kept(xre4):
@@ -368,7 +370,8 @@ def test_with_mkl_a_program_in_the_build_folder_has_one_openmp(sdk2026):
         shared_library(iomp, soname="libiomp5.so", version_script="VERSION { *; };")
     )
     Path("program.cc").write_text("int main() {}")
-    links = "${XPU_XBLAS_LIB} ${XPU_LIB_DIR}/libxpujitc.so ${CMAKE_SOURCE_DIR}/libiomp5.so"
+    links = "-Wl,--no-as-needed ${XPU_XBLAS_LIB}"
+    links += " ${XPU_LIB_DIR}/libxpujitc.so ${CMAKE_SOURCE_DIR}/libiomp5.so"
     Path("CMakeLists.txt").write_text(
         f"{PADDLE_LIKE}{PADDLES_PART}target_link_libraries(main {links})"
     )

@@ -98,11 +98,7 @@ def test_with_a_private_libgomp_and_repaired_search_paths_it_earns_manylinux():
     Path("mirror/sdk.example.com").mkdir(parents=True)
     Path("mirror/sdk.example.com", package.name).symlink_to(package)
     cli("add", "gomp", f"https://sdk.example.com/{package.name}")
-    text = (
-        Path("sdk.lock.toml")
-        .read_text()
-        .replace("[[uses]]\n", '[[uses]]\nprivate = ["libgomp.so*"]\n')
-    )
+    text = Path("sdk.lock.toml").read_text()
     layout = 'library-dir = "paddle/libs"\nrepair-search-paths = true'
     Path("sdk.lock.toml").write_text(re.sub("library-dir = .*", layout, text))
     result = assemble(real_wheel(PADDLE_3))

@@ -109,7 +109,7 @@ def test_the_tree_hash_matches_the_documented_vectors():
         entry("sdk/run", b"#!/bin/sh\n", mode=0o755),
         link("sdk/b.h", "include/a.h"),
     ]
-    documented = (ROOT / "docs/lockfile.md").read_text()
+    documented = (ROOT / "docs/reference/lockfile.md").read_text()
     for count, text in ((3, records), (1, f"file\0sdk/include/a.h\0{a}\0")):
         expected = "t1:" + hashlib.sha256(text.encode()).hexdigest()
         assert pin(gzip.compress(tar(*members[:count]))).tree == expected

@@ -93,6 +93,12 @@ def test_the_build_suits_the_glibc(glibc, version):
     assert as_json("fetch")["versions"]["v"] == version
 
 
+def test_a_later_glibc_is_written_as_a_person_would():
+    cli(*ADD)
+    cli("add", "below", "conda:below", "--channel", "channel", "--glibc", "2.17")
+    assert '\nlinux = { arch = "x86_64", glibc = "2.17" }\n' in Path("sdk.lock.toml").read_text()
+
+
 def test_outdated_bump_and_diff_know_the_packages(loaders):
     cli(*ADD)
     shutil.copy("sdk.lock.toml", "old.toml")

@@ -97,6 +97,32 @@ def test_fail_on(vendor):
         cli("diff", "old.toml", "--fail-on", level, code=1)
 
 
+@pytest.mark.parametrize(("glibc", "code"), [("2.17", 1), ("2.28", 0)])
+def test_a_need_within_the_promised_glibc_breaks_nothing(vendor, glibc, code):
+    vendor.library()
+    vendor.lock()
+    shutil.copy("sdk.lock.toml", "old.toml")
+    vendor.library(
+        "libv.so.1", f"{V} int getentropy(); int w(void) {{ return getentropy(); }}", "-lc"
+    )
+    vendor.lock(version="2")
+    replace_in("sdk.lock.toml", '"x86_64"', f'"x86_64", glibc = "{glibc}"')
+    cli("diff", "old.toml", "--fail-on", "breaking", code=code)
+
+
+def test_a_wheel_from_before_the_bump_is_named_if_it_stays(vendor):
+    vendor.library()
+    vendor.extension()
+    vendor.lock()
+    assert "warning" not in cli("wheel", vendor.wheel()).stderr
+    (old,) = Path("wheelhouse").iterdir()
+    vendor.library(
+        "libv.so.1", f"{V} int getentropy(); int w(void) {{ return getentropy(); }}", "-lc"
+    )
+    vendor.lock(version="2")
+    assert f"{old.name} has the same version and another SDK" in cli("wheel", vendor.wheel()).stderr
+
+
 def test_a_new_need_that_nothing_meets_fails_the_bump_and_the_check(vendor):
     vendor.library()
     vendor.lock()

@@ -18,7 +18,7 @@ from xpusdk.text import raw
 
 _MAX_SPAN = 1 << 40
 # Hashing names is slow in Python, so a large library is sampled.
-# What the loader's lookup accepts: global, weak and unique; untyped, data, code, common, TLS, IFUNC.
+# What a lookup accepts: global, weak and unique; untyped, data, code, common, TLS and IFUNC.
 _BINDINGS, _SYMBOL_TYPES = (1, 2, 10), (0, 1, 2, 5, 6, 10)
 _LOOKED_UP_AT_MOST = 2000
 

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 
 import tomli
 import tomlkit
+from tomlkit.items import InlineTable
 
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing, sole_writer
+from xpusdk.lockfile import write
 from xpusdk.lockfile.model import Pin, Solution
 from xpusdk.lockfile.read import BOM, decode, read_text
 from xpusdk.lockfile.sections import WrittenTable, attached_comments, sections_of, text_of
@@ -66,6 +68,12 @@ def _apply(change: Change, document: Any) -> None:
     table = reduce(getitem, change.table, document)
     if change.value is None:
         table.pop(change.key, None)
+    elif isinstance(table, InlineTable) and change.key not in table:
+        # tomlkit would add it with no space before the brace.
+        parent = reduce(getitem, change.table[:-1], document)
+        entry = f"{write.key(change.key)} = {write.value(change.value)}"
+        inner = table.as_string().removesuffix("}").rstrip(" ,")
+        parent[change.table[-1]] = tomlkit.value(f"{inner}{',' * bool(table)} {entry} }}")
     elif isinstance(change.value, str):
         table[change.key] = change.value
     else:

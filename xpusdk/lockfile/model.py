@@ -1,4 +1,4 @@
-"""A lockfile as typed values. `docs/lockfile.md` describes the format."""
+"""A lockfile as typed values. `docs/reference/lockfile.md` describes the format."""
 
 from __future__ import annotations
 

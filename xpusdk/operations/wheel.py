@@ -22,7 +22,7 @@ from xpusdk.assembler.proof.tag import isa_level
 from xpusdk.assembler.source_build import build_wheel
 from xpusdk.assembler.wheelfile.reader import WheelReader, open_wheel, read_whole
 from xpusdk.assembler.wheelfile.wheel import parse_name
-from xpusdk.assembler.wheelhouse import publish
+from xpusdk.assembler.wheelhouse import outdated_twins, publish
 from xpusdk.errors import UsageError, XpusdkError, explained_os_errors
 from xpusdk.events import Note
 from xpusdk.fetcher.client import Client, open_client
@@ -116,6 +116,8 @@ def assemble(
         made = job.assembled(readers)
         targets = {wheel_dir / name: assembly for name, (_, assembly) in made.items()}
         sizes = publish(wheel_dir, targets, plan, readers.values(), options.timestamp)
+    for note in outdated_twins(wheel_dir, targets):
+        config.report(note)
     return WheelResult(
         distro=plan.selection.distro,
         features=tuple(sorted(plan.selection.features)),

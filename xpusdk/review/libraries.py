@@ -54,6 +54,7 @@ def library_changes(old: ResolvedSdk, new: ResolvedSdk) -> Iterator[Observation]
             rebuilt.append(f"{subject(name)}: {was.entry.size:,} -> {now.entry.size:,} bytes")
             for observation in (
                 *_link_changes(subject(name), was.binary, now.binary, heirs),
+                *_raised_floors(subject(name), was.binary, now.binary, new.plan.glibc or ()),
                 *_symbol_changes(subject(name), was, now, old, new),
             ):
                 yield ranked(name, observation)
@@ -73,8 +74,15 @@ def _link_changes(
     # A sibling's new SONAME is that library's finding.
     if added := sorted(set(new.needed) - {*old.needed, *map(heirs.get, old.needed)}):
         yield Observation("needed-added", name, f"now needs {', '.join(added)}")
+
+
+def _raised_floors(
+    name: str, old: Binary, new: Binary, promised_glibc: tuple[int, ...]
+) -> Iterator[Observation]:
     floors = _floors(old)
     for family, (rank, version) in _floors(new).items():
+        if family == "GLIBC" and rank <= promised_glibc:
+            continue
         if family not in floors or rank > floors[family][0]:
             was = f", up from {floors[family][1]}" if family in floors else ""
             yield Observation(

@@ -113,11 +113,9 @@ class Catalog:
         return (place for place in places if place is not None)
 
     def _on_path(self, user: Library, name: str, folders: Iterable[str]) -> Library | None:
-        paths = (
-            [with_origin(user.path, name) or ""]
-            if "/" in name
-            else (join(f, name) for f in folders)
-        )
+        # Any other name with a slash is patched down to its last part.
+        direct = with_origin(user.path, name)
+        paths = [direct] if direct else (join(folder, basename(name)) for folder in folders)
         for library in map(self._sdk.libraries.at, paths):
             if library and library.binary.target.arch == user.binary.target.arch:
                 return self.canonical(library)

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from posixpath import basename
 from types import MappingProxyType
 
 from xpusdk.elf.binary import Binary
@@ -143,6 +144,13 @@ class ResolvedSdk:
         """Return the archive that a library came from."""
         return self.plan.archives[library.entry.component]
 
+    def damage_of(self, name: str) -> XpusdkError | None:
+        """Return what is wrong with the library of this name, if the tree's file is damaged."""
+        entry = self.tree.file_at(path := self.library_path(basename(name)) or "")
+        if entry is None or self.libraries.binary_of(entry, path):
+            return None
+        return self.libraries.damaged.get(entry.value)
+
     def is_host_library(self, name: str) -> bool:
         """Return whether `host-libraries` matches the name."""
         return matches(name, self.plan.usage.host_libraries)
@@ -275,7 +283,7 @@ class ResolvedSdk:
 
     def _no_library(self, name: str) -> XpusdkError:
         if entry := self.tree.file_at(self.library_path(name) or ""):
-            if damage := self.libraries.damaged.get(entry.value):
+            if damage := self.damage_of(name):
                 return damage
             if self.is_static(name):
                 return XpusdkError(f"{name} is a static library, which only `link` can name")

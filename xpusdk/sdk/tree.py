@@ -231,7 +231,7 @@ class Tree:
         return [name for name in names if fnmatchcase(name, part)]
 
     def content_hash(self, base: str = "") -> str:
-        """The `tree` of a pin: see docs/lockfile.md. It reads every file."""
+        """The `tree` of a pin: see docs/reference/lockfile.md. It reads every file."""
         skip = len(base) + 1 if base else 0
         records = []
         for path in self.walk(base):

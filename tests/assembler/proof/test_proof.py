@@ -59,7 +59,9 @@ def test_what_a_python_process_or_libz_supplies_is_no_failure(xre4):
             {KERNELS: shared_library(source + more, needs=needs, flags=["-nostdlib"])}
         )
 
-    assert "uses inflate, which only a system library could supply" in cli("wheel", wheel()).stderr
+    assert "inflate" not in cli("wheel", wheel()).stderr
+    newer = cli("wheel", wheel(calling("crc32_z"))).stderr
+    assert "uses crc32_z, which only a system library could supply" in newer
     assert "uses xpu_gone, which nothing" in fails("wheel", wheel(calling("xpu_gone")))
 
 
