@@ -66,6 +66,7 @@ def test_a_wheel_built_from_the_sdist_holds_the_sdk(xre4, backend):
 
 @pytest.mark.parametrize("backend", COMPILING)
 @pytest.mark.parametrize("flags", [[], ["-e"]], ids=["plain", "editable"])
+@pytest.mark.slow
 def test_pip_installs_what_imports_with_no_variable_set(xre4, backend, flags):
     interpreter = environment()
     pip = [interpreter, "-m", "pip", "install", "--no-index", "--no-build-isolation"]

@@ -31,6 +31,7 @@ xpusdk.fetch()
 
 
 @pytest.mark.parametrize("next_run", ["old", "new"])
+@pytest.mark.slow
 def test_fetch_killed_at_every_step(next_run):
     versions = {
         "old": tar(entry("sdk/include/a/b.h", b"1"), entry("sdk/include/c.h", b"1")),

@@ -15,7 +15,7 @@ from standin.mirror import build_mirror
 from standin.sources import LOADED_LINE, OPENMP
 from support.commands import ROOT, as_json, cli, fails, need, python, replace_in, run
 from support.paddle import ANSWERS, KERNELS, fetched
-from support.wheels import assemble, contents, make_wheel, unpacked
+from support.wheels import assemble, contents, dynamic_section, make_wheel, unpacked
 
 PROGRAM = """
 #include <xpu/xdnn.h>
@@ -384,4 +384,6 @@ def test_with_mkl_a_program_in_the_build_folder_has_one_openmp(sdk2026):
         f"paddle/libs/{p.name}": p.read_bytes()
         for p in (Path("libiomp5.so"), tree / "lib/libxpu_blas.so")
     }
-    assert "libomp.so" not in str([*contents(assemble(make_wheel(files), "--tree", tree))])
+    shipped = contents(assemble(make_wheel(files), "--tree", tree))
+    assert (tree / "lib/libomp.so").read_bytes() not in shipped.values()
+    assert "libiomp5.so" in dynamic_section(shipped["paddle/libs/libxpu_blas.so"])["NEEDED"]

@@ -64,6 +64,7 @@ def test_the_lockfile_is_untouched(xre4, arguments, code, message):
     assert xre4.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_bumps_of_any_two_components_merge_in_git(xre4):
     components = ["xre", "xccl", "xft", "xhpc", "xpti"]
     build_mirror(Path("mirror"), only=dict.fromkeys([*components, "xdnn"], "9"))

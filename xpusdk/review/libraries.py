@@ -71,8 +71,8 @@ def _link_changes(
         yield Observation("soname-changed", name, f"SONAME {old.soname} -> {new.soname}")
     if old.target.arch != new.target.arch:
         yield Observation("machine-changed", name, f"{old.target.arch} -> {new.target.arch}")
-    # A sibling's new SONAME is that library's finding.
-    if added := sorted(set(new.needed) - {*old.needed, *map(heirs.get, old.needed)}):
+    # A sibling's new SONAME is that library's finding, and every process has libc.
+    if added := sorted(set(new.needed) - {*old.needed, *map(heirs.get, old.needed), "libc.so.6"}):
         yield Observation("needed-added", name, f"now needs {', '.join(added)}")
 
 

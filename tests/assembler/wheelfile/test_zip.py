@@ -134,6 +134,7 @@ def test_more_than_65535_members():
     assert len(run("unzip", "-Z1", "many.zip").stdout.split()) == 70_000
 
 
+@pytest.mark.slow
 def test_more_than_4_gib():
     need("unzip")
     size, crc = 4097 << 20, 0

@@ -70,6 +70,7 @@ FIXTURES = {"paddle-2023.12": "xre4", "paddle-2025.04": "xre5", "paddle-2026.01"
         ("paddle-2026.01", "kylin", "fft"),
     ],
 )
+@pytest.mark.slow
 def test_every_selection_equals_tar_and_cp(request, preset, distro, features):
     request.getfixturevalue(FIXTURES[preset])
     for values in itertools.product([False, True], repeat=len(features.split())):
