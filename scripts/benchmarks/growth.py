@@ -44,7 +44,7 @@ def large_patch(bench: Bench) -> None:
     (bench.work / "pyproject.toml").write_text(
         '[project]\nname = "v"\nversion = "1"\n[tool.setuptools]\npackages = []'
     )
-    bench.shell("xpusdk add v v-1.0.tar.gz; python -m build --wheel --no-isolation")
+    bench.shell("xpusdk add v v-1.0.tar.gz --lockfile sdk.lock.toml; python -m build -wn")
     fresh = "rm -rf wheelhouse store/derived/v1/libraries"
     bench.table(
         "A private name for a 300 MB library",

@@ -10,11 +10,13 @@ from standin.nginx import nginx
 from standin.real import real_sdist, real_wheel
 from xpusdk.lockfile.read import parse
 
+# Otherwise `add` would find the lockfile at the top of this checkout.
+_HERE = "--lockfile sdk.lock.toml"
 _JIT = "#include <nvJitLink.h>\nint f(void) { unsigned a, b; return nvJitLinkVersion(&a, &b); }"
 
 
 def compare_with_conda(bench: Bench) -> None:
-    bench.shell("xpusdk add proj conda:proj; xpusdk mirror mirror")
+    bench.shell(f"xpusdk add proj conda:proj {_HERE}; xpusdk mirror mirror")
     pins = parse((bench.work / "sdk.lock.toml").read_text(), "the lockfile").pins
     with nginx(bench.work / "mirror", bench.work / "nginx") as base:
         paths = (url.partition("://")[2] for url in pins)
@@ -37,7 +39,7 @@ def compare_with_auditwheel(bench: Bench) -> None:
     with tarfile.open(real_sdist("pyproj", "3.7.2")) as sdist:
         sdist.extractall(bench.work, filter="data")
     bench.shell(
-        "mv pyproj-*/* .; xpusdk add proj conda:proj\n"
+        f"mv pyproj-*/* .; xpusdk add proj conda:proj {_HERE}\n"
         "xpusdk run -- python -m build --wheel --outdir input"
     )
     ours = "xpusdk wheel --offline input/*.whl"
@@ -52,7 +54,7 @@ def compare_with_auditwheel(bench: Bench) -> None:
 
 def toolchain(bench: Bench) -> None:
     bench.shell(
-        "mkdir plain pinned; cd plain; xpusdk add xxhash conda:xxhash; xpusdk run true\n"
+        f"mkdir plain pinned; cd plain; xpusdk add xxhash conda:xxhash {_HERE}; xpusdk run true\n"
         "cd ../pinned; cp ../plain/*.toml .; xpusdk add toolchain gcc:14; xpusdk run true"
     )
     bench._replace(runs=4 * bench.runs).table(
@@ -72,7 +74,7 @@ def provider(bench: Bench) -> None:
             'ext-modules = [{ name = "ext.jit", sources = ["ext.c"], libraries = ["nvJitLink"] }]'
         )
         bench.shell(
-            f"cd {name}; xpusdk add nvjitlink '{wheel}' {flag}\n"
+            f"cd {name}; xpusdk add nvjitlink '{wheel}' {flag} {_HERE}\n"
             "xpusdk run -- python -m build --wheel --no-isolation"
         )
         fresh = f"rm -rf {name}/wheelhouse store/derived/v1/libraries"
