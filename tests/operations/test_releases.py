@@ -97,6 +97,21 @@ def test_fail_on(vendor):
         cli("diff", "old.toml", "--fail-on", level, code=1)
 
 
+def test_a_distro_that_was_never_pinned_does_not_fail_the_review():
+    build_mirror(Path("mirror"), distros=["bdcentos"])
+    build_mirror(
+        Path("mirror"),
+        distros=["bdcentos"],
+        only={"xft": "2"},
+        edit=lambda _, files: files.update(new=""),
+    )
+    cli("init")
+    cli("lock", "--distro", "bdcentos")
+    shutil.copy("sdk.lock.toml", "old.toml")
+    cli("bump", "xft=2")
+    cli("diff", "old.toml", "--fail-on", "breaking")
+
+
 @pytest.mark.parametrize(("glibc", "code"), [("2.17", 1), ("2.28", 0)])
 def test_a_need_within_the_promised_glibc_breaks_nothing(vendor, glibc, code):
     vendor.library()

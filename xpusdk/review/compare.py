@@ -48,12 +48,25 @@ def compare(old: Lockfile, new: Lockfile, distros: Collection[str], supplier: Su
         for both in differing_pairs(old, new, distro)
         if _has_pinned_change(*both)
     ]
-    pairs = resolve_pairs(plans, supplier)
+    pairs = resolve_pairs(_without_bystanders(plans), supplier)
     findings = grouped([*lockfile_changes(old, new, distros), *_content_changes(pairs)])
     gaps = dict.fromkeys(gap for pair in pairs for gap in pair.gaps)
     if not pairs and any(finding.kind == "version-changed" for finding in findings):
         gaps["the changed archives have no pins, so their contents were not compared"] = None
     return Review(findings=findings, gaps=tuple(gaps))
+
+
+def _without_bystanders(plans: Sequence[tuple[Plan, Plan]]) -> list[tuple[Plan, Plan]]:
+    """A distro that was never pinned may share a changed archive with one that was."""
+
+    def is_pinned(old: Plan, new: Plan) -> bool:
+        return all(each.pin for each in (*old.archives.values(), *new.archives.values()))
+
+    def changed(old: Plan, new: Plan) -> set[str]:
+        return {each.url for each in {*old.archives.values()} ^ {*new.archives.values()}}
+
+    covered = {url for both in plans if is_pinned(*both) for url in changed(*both)}
+    return [b for b in plans if is_pinned(*b) or not changed(*b) or not changed(*b) <= covered]
 
 
 def resolve_pairs(plans: Sequence[tuple[Plan, Plan]], supplier: Supplier) -> list[Pair]:
