@@ -138,6 +138,7 @@ class _Draft:
     def finished(self) -> Blueprint:
         """Return the blueprint, with a patch for each file that does not find what it must."""
         loader, inheriting = loader_of(provided_files(self._sdk) | self.files), self._inheriting()
+        privacy = {each.path: each.is_private for each in self._vendoring.libraries.values()}
         for path, wiring in self.wirings.items():
             file = self.files[path]
             if file.binary is None or file.binary.target.arch != self._sdk.plan.arch:
@@ -148,6 +149,7 @@ class _Draft:
                 loader,
                 inherits_rpath=self._is_shared or path in inheriting,
                 keep=self._layout.keep_search_paths,
+                privacy=privacy,
             )
             # The SDK's own file may be in the cache with this patch already.
             is_pristine = path in self._pristine_copies

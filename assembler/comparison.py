@@ -26,7 +26,7 @@ from xpusdk.lockfile.plan import FIELD_OFF, Plan, make_plan
 from xpusdk.lockfile.read import decode, parse
 from xpusdk.lockfile.selection import select
 from xpusdk.lockfile.write import recipe_of
-from xpusdk.sdk.libraries import library_stem
+from xpusdk.sdk.libraries import library_stem, without_hash
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import Entry, join
 
@@ -91,7 +91,11 @@ class Comparison:
             library = sdk.catalog.canonical(sdk.libraries[name])
             if each := blueprint.vendored.get(library.fingerprint):
                 path = each.path if each.is_private else join(sdk.plan.layout.library_dir, name)
-                if path not in self._copies:
+                # A private name's hash may differ between releases.
+                hashed = (without_hash(p) for p in self._copies if without_hash(p) != p)
+                if path not in self._copies and not (
+                    each.is_private and without_hash(path) in hashed
+                ):
                     yield self._absent(path, library.entry)
 
     def _compare(self, path: str, file: File) -> Iterator[XpusdkError]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from posixpath import basename, dirname
 from typing import Literal, NamedTuple
 
 from xpusdk.elf.binary import Binary
 from xpusdk.elf.loader import Loader, is_relative_to_origin, route
 from xpusdk.elf.patchelf import Patch
+from xpusdk.elf.versions import spelled_version
 from xpusdk.errors import XpusdkError
 from xpusdk.sdk.install_paths import installs_outside_site
 from xpusdk.sdk.tree import join, matches
@@ -34,15 +35,28 @@ class Wiring(NamedTuple):
 
 
 def plan_patch(
-    path: str, wiring: Wiring, loader: Loader, *, inherits_rpath: bool, keep: Sequence[str]
+    path: str,
+    wiring: Wiring,
+    loader: Loader,
+    *,
+    inherits_rpath: bool,
+    keep: Sequence[str],
+    privacy: Mapping[str, bool],
 ) -> Patch | None:
-    """Return None if the file is right. `keep` matches the absolute entries that may stay."""
+    """Return None if the file is right.
+
+    `keep` matches the absolute entries that may stay. `privacy` says of each vendored library
+    whether it is private.
+    """
     binary = loader.binaries[path]
     reached = loader.search_folders(path)
     unreached = [folder for folder in wiring.folders if folder not in reached]
     new_soname = wiring.soname if wiring.soname != binary.soname else None
     weakens, deferred = _statics(binary, wiring)
-    has_work = any([wiring.added, unreached, new_soname, weakens, deferred])
+    versions = tuple(
+        sorted({(a, b) for a, b in _versions(path, wiring, loader, privacy) if a != b})
+    )
+    has_work = any([wiring.added, unreached, new_soname, weakens, deferred, versions])
     if not has_work and _finds_all(path, wiring, loader):
         return None
     if installs_outside_site(path):
@@ -62,7 +76,23 @@ def plan_patch(
         soname=new_soname,
         weakens=weakens,
         deferred=deferred,
+        versions=versions,
     )
+
+
+def _versions(
+    path: str, wiring: Wiring, loader: Loader, privacy: Mapping[str, bool]
+) -> Iterator[tuple[str, str]]:
+    """Each symbol version of the file, and how the library that defines it will spell it."""
+    binary, targets = loader.binaries[path], {**wiring.inherited, **wiring.targets}
+    for version in binary.defined_versions if path in privacy else ():
+        yield version, spelled_version(version, is_private=privacy[path])
+    for need in binary.needed_versions:
+        private = spelled_version(need.version, is_private=True)
+        if (target := targets.get(need.library, "")) in privacy:
+            yield need.version, spelled_version(need.version, is_private=privacy[target])
+        elif target in loader.binaries and private in loader.binaries[target].defined_versions:
+            yield need.version, private
 
 
 def _finds_all(path: str, wiring: Wiring, loader: Loader) -> bool:

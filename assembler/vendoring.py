@@ -8,6 +8,7 @@ from functools import cached_property
 from posixpath import basename, dirname
 from typing import NamedTuple
 
+from xpusdk.elf.versions import spelled_version
 from xpusdk.lockfile.model import grouped
 from xpusdk.sdk.libraries import Library, library_stem, with_hash
 from xpusdk.sdk.resolver import Resolver
@@ -109,7 +110,10 @@ class Vendoring:
                 if is_covered and needed.fingerprint not in below:
                     below[needed.fingerprint] = needed
                     pending.append(needed)
-        return hashlib.sha256(" ".join(below).encode()).hexdigest()
+        # A copy from release 0.2.0 has the public versions, so it must not get the same name.
+        versions = library.binary.defined_versions
+        respelled = {spelled_version(each, is_private=True) for each in versions} - {*versions}
+        return hashlib.sha256(" ".join([*below, *sorted(respelled)]).encode()).hexdigest()
 
 
 def _names_by_library(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from support.archives import snapshot
-from support.commands import ROOT, as_json, cli, fails, run
-from support.wheels import assemble, contents
+from support.commands import ROOT, as_json, cli, fails, python, run
+from support.wheels import assemble, contents, unpacked
 
 RELEASES = sorted((ROOT / "tests/data/released").iterdir())
 
@@ -61,3 +61,28 @@ def test_a_tree_of_0_1_0_is_upgraded_by_the_next_fetch():
     assert snapshot("xpu", "lib", "include") == before
     assert Path("xpu/notes.txt").read_text() == "mine"
     assert as_json("check", "--tree", "xpu", wheel)["ok"]
+
+
+def test_private_system_libraries_of_0_2_0_pass_and_are_upgraded(loaders):
+    release = RELEASES[1] / "private-zlib"
+    shutil.copytree(release / "mirror", "mirror")
+    shutil.copy(release / "sdk.lock.toml", ".")
+    (old,) = release.glob("*.whl")
+    cli("check", old)
+    files = [
+        unpacked(each, name) / "paddle/ext.so" for name, each in (("a", old), ("b", assemble(old)))
+    ]
+    assert loaders[0].call(*files).stdout == loaders[0].call(*files[::-1]).stdout == "1 1 "
+
+
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda folder: folder.name)
+def test_packages_by_name_a_provider_and_a_toolchain(release):
+    shutil.copytree(release / "by-name/mirror", "mirror")
+    (wheel,) = release.glob("by-name/*.whl")
+    cli("check", "--strict", wheel)
+    shutil.copy(release / "by-name/sdk.lock.toml", ".")
+    assert as_json("lock", "--offline")["pinned"] == []
+    site = unpacked(assemble(wheel))
+    unpacked(next(Path("mirror").rglob("vlib-*.whl")))
+    code = f"import ctypes, paddle._libs; print(ctypes.CDLL('{site}/paddle/ext.so').entry())"
+    assert python(code, site=site).stdout == "11\n"

@@ -10,7 +10,7 @@ import xpusdk
 from standin.compiler import shared_library
 from standin.real import real_wheel
 from support.commands import cli, fails, need, run, said
-from support.vendor import Vendor
+from support.vendor import CALLS_V, Vendor, compiled
 from support.wheels import make_wheel, unpacked
 
 COUNTER = (
@@ -65,6 +65,22 @@ def test_a_private_library_that_is_opened_by_name_still_works(vendor, loaders):
     vendor.extension()
     vendor.lock('link = ["libv.so"]\nvendor = ["libplugin.so"]\nprivate = ["*"]')
     assert loaders[0].call(vendor.installed() / "ext.so").stdout == "5 "
+
+
+def test_a_private_copy_of_a_system_library_has_versions_of_its_own(vendor, loaders):
+    system = compiled(
+        Path("system.so").absolute(),
+        "int v(void) { return 9; } int entry(void) { return 0; }",
+        version="ZLIB_9",
+    )
+    vendor.extension(CALLS_V, vendor.library("libz.so.1", version="ZLIB_9"))
+    vendor.lock('link = ["libz.so"]\nprivate = ["*"]')
+    extension = vendor.installed() / "ext.so"
+    for loader in loaders:
+        assert loader.call(f"+{system}", extension).stdout == "0 1 "
+    assert '"manylinux_2_5_x86_64"' in run("auditwheel", "show", vendor.output).stdout
+    vendor.lock('link = ["libz.so"]')
+    assert loaders[0].call(vendor.installed(wheel=vendor.output) / "ext.so").stdout == "1 "
 
 
 def test_a_public_name_that_others_load_is_a_warning_with_its_fix(vendor):

@@ -53,7 +53,9 @@ def test_cpp17_and_openmp_load_on_glibc_2_17(loaders):
         compile_with("c++", "-std=c++17", "-fopenmp", "ext.cc", "-Wl,--no-as-needed", "-lv")
     )
     assert "manylinux_2_17" in wheel.name
-    assert "manylinux_2_17" in " ".join(run("auditwheel", "show", wheel).stdout.split()[:16])
+    shown = json.loads(run("auditwheel", "show", "--json", wheel).stdout)
+    assert shown["overall_tag"] == "manylinux_2_17_x86_64"
+    assert assemble(wheel, out="again").read_bytes() == wheel.read_bytes()
     cli("check", "--strict", wheel)
     extension = unpacked(wheel) / "paddle/ext.so"
     # An old system has a libgcc_s of its own. This machine's would need a newer glibc.

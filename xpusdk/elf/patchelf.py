@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from xpusdk.elf import edits, skeleton
 from xpusdk.elf.binary import Binary, read_binary
 from xpusdk.elf.image import open_image
+from xpusdk.elf.versions import rename_versions
 from xpusdk.errors import XpusdkError
 from xpusdk.files import clone
 from xpusdk.text import raw
@@ -31,10 +32,12 @@ class Patch(NamedTuple):
     # Whether its STB_GNU_UNIQUE symbols become weak, and those that a library defines instead.
     weakens: bool = False
     deferred: tuple[str, ...] = ()
+    # Symbol versions that it defines or needs, and their new names.
+    versions: tuple[tuple[str, str], ...] = ()
 
     def applied_to(self, binary: Binary) -> Binary:
         """Return the binary as it will read after this patch."""
-        renamed = dict(self.renamed)
+        renamed, versions = dict(self.renamed), dict(self.versions)
         return binary._replace(
             search_path=self.search_path,
             path_kind=self.path_kind,
@@ -43,11 +46,15 @@ class Patch(NamedTuple):
             needed=(*sorted(self.added), *(renamed.get(name, name) for name in binary.needed)),
             filters=tuple(renamed.get(name, name) for name in binary.filters),
             optional=tuple(renamed.get(name, name) for name in binary.optional),
+            defined_versions=tuple(versions.get(each, each) for each in binary.defined_versions),
             needed_versions=tuple(
-                need._replace(library=renamed.get(need.library, need.library))
+                need._replace(
+                    library=renamed.get(need.library, need.library),
+                    version=versions.get(need.version, need.version),
+                )
                 for need in binary.needed_versions
             ),
-            symbols=binary.symbols.renaming(renamed),
+            symbols=binary.symbols.renaming(renamed, versions),
         )
 
 
@@ -66,6 +73,8 @@ def patch_file(source: str, target: Path, binary: Binary, patch: Patch, label: s
     with open_image(str(target), f"the patched {label}", writable=True) as image:
         if filters:
             edits.rename_filters(image, filters)
+        if patch.versions:
+            rename_versions(image, dict(patch.versions))
         if patch.weakens or patch.deferred:
             edits.separate_unique_symbols(image, weaken=patch.weakens, deferred={*patch.deferred})
     result = read_binary(str(target), f"the patched {label}")
@@ -137,10 +146,11 @@ def _program() -> Path:
 
 def _facts(binary: Binary) -> str:
     page = min(binary.page_size, _LARGEST_PAGE.get(binary.target.arch, 0x10000))
-    versioned = sorted({need.library for need in binary.needed_versions})
+    versioned = sorted({f"{need.library}:{need.version}" for need in binary.needed_versions})
+    versioned += sorted(binary.defined_versions)
     return (
         f"SONAME {binary.soname}, NEEDED {' '.join(binary.needed)}, "
-        f"versions from {' '.join(versioned) or 'none'}, "
+        f"versions {' '.join(versioned) or 'none'}, "
         f"{binary.path_kind or 'no search path'} {':'.join(binary.search_path)}, "
         f"pages of {page} bytes"
     )

@@ -151,12 +151,16 @@ class Symbols:
         """Whether it may open libraries at run time."""
         return any(symbol.name in (b"dlopen", b"dlmopen") for symbol in self.imports)
 
-    def renaming(self, names: Mapping[str, str]) -> Symbols:
-        """The same symbols, once these NEEDED entries are replaced."""
+    def renaming(self, names: Mapping[str, str], versions: Mapping[str, str]) -> Symbols:
+        """Return the same symbols, once these NEEDED entries and versions are replaced."""
         libraries = {index: names.get(name, name) for index, name in self._libraries.items()}
-        if libraries == self._libraries:
+        if libraries == self._libraries and not versions:
             return self
-        return Symbols(self.path, self.label, self.defined_versions, self._versions, libraries)
+        defined, needed = (
+            {index: versions.get(name, name) for index, name in table.items()}
+            for table in (self.defined_versions, self._versions)
+        )
+        return Symbols(self.path, self.label, defined, needed, libraries)
 
     def may_export(self, name: bytes) -> bool:
         """Ask the Bloom filter, which spares reading a large table. It never denies an export."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from xpusdk.elf.binary import Binary, code_hash, read_binary, trailing_bytes
 from xpusdk.elf.image import DamagedElfError
+from xpusdk.elf.versions import public_version
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.sdk.tree import Entry, Tree, join
@@ -175,9 +176,13 @@ class Libraries(Mapping[str, Library]):
         versioned = {version: names - ignored for version, names in exports.versioned.items()}
         return (
             exports.names - ignored,
-            {version: names for version, names in versioned.items() if names},
-            set(binary.defined_versions),
-            {(each.name, each.version, each.weak) for each in imports if each.name not in ignored},
+            {public_version(version): names for version, names in versioned.items() if names},
+            set(map(public_version, binary.defined_versions)),
+            {
+                (each.name, public_version(each.version or ""), each.weak)
+                for each in imports
+                if each.name not in ignored
+            },
             set(map(lasting_name, binary.needed)),
             binary.interpreter,
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.elf.binary import Binary, VersionNeed
+from xpusdk.elf.versions import public_version
 from xpusdk.sdk.libraries import library_stem, without_hash
 
 Version = tuple[int, ...]
@@ -131,7 +132,7 @@ def policy_for(arch: str, glibc: Version | None) -> Policy | None:
 def host_suffices(policy: Policy, name: str, user: Binary, copy: Binary) -> bool:
     """Return whether every host's own `name` surely has all that `user` takes from this copy."""
     for need in user.needed_versions:
-        family, _, number = need.version.partition("_")
+        family, _, number = public_version(need.version).partition("_")
         is_asked = without_hash(need.library) == name and not need.weak
         if is_asked and number not in policy.symbol_versions.get(family, ()):
             return False
