@@ -167,7 +167,7 @@ class Comparison:
         )
         claim = self._recorded.files.get(path) if self._recorded else None
         if claim is None or (claim.component, claim.original) != (origin.component, original):
-            yield XpusdkError(f"the SBOM does not say truly where {path} comes from", hint=_HINT)
+            yield XpusdkError(f"the SBOM is wrong about where {path} comes from", hint=_HINT)
 
     def _compare_generated(self, path: str, data: bytes | None) -> Iterator[XpusdkError]:
         found = self._wheel.read(path)

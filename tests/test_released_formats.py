@@ -43,7 +43,7 @@ def test_a_wheel_of_0_1_0_gets_a_warning_and_is_upgraded():
     (old,) = RELEASES[0].glob("*.whl")
     assert "only a lockfile can tell its SDK" in cli("check", old).stderr
     shutil.copy(RELEASES[0] / "sdk.lock.toml", ".")
-    assert "may lead to another generation" in cli("check", old).stderr
+    assert "may lead to another version" in cli("check", old).stderr
     new = assemble(old, "--with", "extra")
     assert "warning" not in cli("check", new).stderr
     assert contents(new)["paddle/libs/liba.so.1"] == contents(old)["paddle/libs/liba.so"]

@@ -222,7 +222,7 @@ def unfound_libraries(graph: Graph) -> Iterator[Finding]:
         if held := graph.held(name):
             yield Note(
                 f"{held} must be loaded first: it is not on the search path of {who} "
-                "(`repair-search-paths = true` under [wheel] mends that)"
+                "(`repair-search-paths = true` under [wheel] fixes that)"
             )
         else:
             yield Note(f"{name} is not in the wheel, and is needed by {who}")
@@ -267,7 +267,7 @@ def _unfound(graph: Graph, need: Need) -> XpusdkError:
             need,
             f"{path} needs {name}, and its search path does not lead to {held}",
             found=":".join(graph.loader.binaries[path].search_path) or "no search path",
-            hint="link both libraries" if path in graph.provided else "`xpusdk wheel` mends that",
+            hint="link both libraries" if path in graph.provided else "`xpusdk wheel` fixes that",
         )
     return _lacks(need, f"{path} needs {name}, which is not in the wheel", **_way_out(graph, name))
 

@@ -272,5 +272,5 @@ def _not_linked(root: str, path: str, symbol: Import, definer: str) -> XpusdkErr
     who = "" if root == path else f"{root}, which loads it, "
     return XpusdkError(
         f"{path} uses {_spelled(symbol)} from {definer}, but {who}does not link it",
-        hint=f"link {root} with that library; if that is in `link`, so does --link {root}",
+        hint=f"link {root} with that library, or add it to `link` and pass --link {root}",
     )

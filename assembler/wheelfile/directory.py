@@ -105,7 +105,7 @@ def _located(descriptor: int, entry: zipfile.ZipInfo) -> tuple[Span, int]:
         ("size", (size, packed), (entry.file_size, entry.compress_size)),
     ):
         if local != central:
-            raise ValueError(f"its {field} is not the one in the ZIP directory")
+            raise ValueError(f"its {field} differs from the one in the ZIP directory")
     return span, end
 
 

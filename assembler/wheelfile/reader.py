@@ -176,7 +176,7 @@ def _checked(
             break
         yield chunk
     if (size, crc) != (header.file_size, header.CRC):
-        raise ValueError("its size or CRC is not the one in the ZIP directory")
+        raise ValueError("its size or CRC differs from the one in the ZIP directory")
 
 
 def _scan(

@@ -101,7 +101,7 @@ class Download:
             elif lead:
                 self._cope_with(reply, gap, asked_for_range=bool(headers))
             else:
-                raise SourceError("the server wants no more connections")
+                raise SourceError("the server refuses further connections")
 
     def _headers(self, gap: range) -> dict[str, str]:
         is_small = self._pinned_size is not None and self._pinned_size <= BLOCK

@@ -68,7 +68,7 @@ def transfer(context: Context, archive: Archive, source: Source) -> tuple[Unpack
             discard(kept)
             if not first.suspect:
                 raise
-    context.report(Note(f"{archive.label}: starting again in one piece", "detail"))
+    context.report(Note(f"{archive.label}: starting again with one connection", "detail"))
     second = _attempt(context, archive, source, store.new_folder() / "archive", in_ranges=False)
     return second.unpacked, verified(second.unpacked, pin, second.final_url)
 

@@ -37,7 +37,7 @@ class _Wheel(NamedTuple):
 
 
 def solve(client: Client, question: Question) -> Answer:
-    """Return the wheel of the newest version that suits the architecture and the glibc."""
+    """Return the wheel of the newest version for this system the architecture and the glibc."""
     wanted = Requirement(question.request.spec)
     wheels = list(_wheels(client, question, canonicalize_name(wanted.name)))
     ranks = {each: rank for each in wheels if (rank := _rank(each, question))}
@@ -115,7 +115,7 @@ def _no_wheel(question: Question, wheels: list[_Wheel]) -> XpusdkError:
         if re.match("any|(many)?linux", platform)
     )
     return XpusdkError(
-        f"the index has no wheel of {question} that suits",
+        f"the index has no wheel of {question} for this system",
         found=abridged(list(dict.fromkeys(offers)), _SHOWN) or "no wheels for Linux",
         hint=f"choose another version, or a newer glibc with --glibc; or {question.narrowing_hint}",
     )

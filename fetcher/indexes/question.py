@@ -13,7 +13,7 @@ class Question(NamedTuple):
 
     name: str
     request: Request
-    # Empty for the newest that suits.
+    # Empty for the newest for this system.
     version: str
     arch: str
     glibc: tuple[int, ...]

@@ -97,7 +97,7 @@ def _require_conclusive(
     # A server that refuses us answers as if it had nothing.
     if count and not has_found_any and not client.exists(pinned.archive):
         raise XpusdkError(
-            "no source has even the pinned version, so its answers prove nothing",
+            "no source has even the pinned version, so xpusdk cannot tell if a newer one exists",
             where=pinned.archive.url,
             hint="check the URL and the mirrors; `--mirror direct` asks the vendor",
         )

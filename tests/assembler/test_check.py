@@ -110,7 +110,7 @@ def test_a_local_header_that_disagrees_fails(offset, field):
     data = bytearray((wheel := make_wheel(tag="py3-none-any")).read_bytes())
     data[offset] ^= 8
     wheel.write_bytes(data)
-    assert f"its {field} is not the one in the ZIP directory" in fails("check", wheel)
+    assert f"its {field} differs from the one in the ZIP directory" in fails("check", wheel)
 
 
 @pytest.mark.parametrize("form", ["{}junk", "junk{}"])

@@ -10,6 +10,7 @@ import xpusdk
 from support.commands import cli, fails, need, run, said
 from support.vendor import V, compiled
 from support.wheels import INFO, contents, edited, make_wheel
+from xpusdk.elf import skeleton
 
 USES = (
     'link = ["libv.so"]\nwheel-files = { "lib/v.h" = "paddle/include", "lib/tool" = "paddle/bin" }'
@@ -134,3 +135,28 @@ def test_a_damaged_byte_that_stops_the_loader_fails_the_check(vendor, loaders):
         ):
             missed.append(at)
     assert missed == []
+
+
+def test_code_that_is_too_new_gets_the_command_that_pins_a_compiler(vendor):
+    newer = vendor.top / "newer/libc.so.6"
+    compiled(newer, "int recent(void) { return 0; }", soname=newer.name, version="GLIBC_2.34")
+    vendor.extension(
+        "int recent(void); int entry(void) { return recent(); }", newer, vendor.library()
+    )
+    vendor.lock()
+    assert "`xpusdk add toolchain gcc:14 --glibc 2.28`" in cli("wheel", vendor.wheel()).stderr
+
+
+def test_a_large_library_is_patched_without_its_data_and_keeps_it(vendor, loaders):
+    data = random.Random(0).randbytes(40 << 20)
+    Path("data").write_bytes(data)
+    source = '__asm__(".section .rodata; table: .incbin \\"data\\"; .text");'
+    source += 'extern unsigned char table[] __attribute__((visibility("hidden")));'
+    library = vendor.library(source=f"{source} int v(void) {{ return table[30 << 20]; }}")
+    assert skeleton.cuts_of(str(library), "it")
+    vendor.extension()
+    vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
+    package = vendor.installed()
+    assert data in next(package.glob("libs/libv-*")).read_bytes()
+    for loader in loaders:
+        assert loader.call(package / "ext.so").stdout == f"{data[30 << 20]} "

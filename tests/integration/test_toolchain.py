@@ -128,6 +128,10 @@ def test_two_builds_give_one_wheel_with_no_compiler_on_the_machine(backend):
         cli("wheel", ".", "--offline", cwd=folder, env={"PATH": path, "CFLAGS": "-g", **variables})
         wheels += (folder / "wheelhouse").iterdir()
     assert wheels[0].read_bytes() == wheels[1].read_bytes()
+    Path("recipe.toml").write_bytes(contents(wheels[0])[f"{INFO}/xpusdk.lock.toml"])
+    flags = ["--lockfile", "recipe.toml", "--offline", "-w", "again"]
+    cli("wheel", project(backend, "third"), *flags, env={"PATH": path, "CFLAGS": "-g"})
+    assert Path("again", wheels[0].name).read_bytes() == wheels[0].read_bytes()
     assert python(PROBE, site=unpacked(wheels[0])).stdout == "11\n"
     facts = json.loads(contents(wheels[0])[f"{INFO}/sboms/xpusdk.cdx.json"])["metadata"]
     assert {"xpusdk:python", "xpusdk:backend"} <= {each["name"] for each in facts["properties"]}

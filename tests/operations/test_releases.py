@@ -2,13 +2,14 @@
 
 import datetime
 import hashlib
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from standin.mirror import build_mirror
-from support.commands import as_json, cli, commit_lockfile, fails, git, replace_in
+from support.commands import ROOT, as_json, cli, commit_lockfile, fails, git, replace_in
 from support.vendor import V
 
 DATES = 'releases = { dates = "%Y%m%d" }'
@@ -216,3 +217,15 @@ def test_a_commit_between_two_presets_takes_two_commands():
     )
     cli("lock")
     assert as_json("fetch", "--with", "xft,xpti")["versions"] == versions
+
+
+def test_the_manuals_example_of_january_2025_gives_paddles_urls():
+    manual = (ROOT / "docs/guides/paddle.md").read_text().replace("\\\n", "")
+    cli(*re.findall(r"xpusdk (init .*=.*)", manual)[0].split())
+    urls = re.findall(r"bcebos.com/(\S+)", fails("fetch", "--with", "xft"))
+    assert sorted(urls) == [
+        "xccl/release/3.0.1.6/xccl_Linux_x86_64.tar.gz",
+        "xft/dev/20230602/xft_ubuntu1604_x86_64.tar.gz",
+        "xhpc/dev/20250114/xhpc-ubuntu2004_x86_64.tar.gz",
+        "xre/kl3-release/5.0.21.14/xre-ubuntu_2004-x86_64-5.0.21.14.tar.gz",
+    ]

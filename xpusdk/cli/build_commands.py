@@ -38,7 +38,12 @@ if TYPE_CHECKING:
 app = Typer()
 Out = Annotated[
     Path | None,
-    Option("--out", metavar="DIR", readable=False, help="Default: xpu/ beside the lockfile."),
+    Option(
+        "--out",
+        metavar="DIR",
+        readable=False,
+        help="The folder for the SDK tree. By default it is xpu/ beside the lockfile.",
+    ),
 ]
 Tree = Annotated[
     Path | None,
@@ -92,7 +97,9 @@ def fetch(
     context_settings={"allow_interspersed_args": False},
 )
 def run(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="With its arguments.")],
+    command: Annotated[
+        list[str], Argument(metavar="-- COMMAND...", help="The command to run, and its arguments.")
+    ],
     out: Out = None,
     lockfile: Lockfile = None,
     distro: Distro = None,

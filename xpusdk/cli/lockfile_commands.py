@@ -72,6 +72,10 @@ def init(
         ),
     ] = DEFAULT_PRESET,
     urls: Urls = None,
+    distro: Annotated[
+        str | None,
+        Option("--distro", metavar="NAME", help="Change the versions of this distro only."),
+    ] = None,
     lockfile: Lockfile = None,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -80,7 +84,7 @@ def init(
     """Write a preset's lockfile."""
     console.start(as_json, quiet, verbose)
     result = xpusdk.init(
-        settings_of(lockfile),
+        settings_of(lockfile, distro=distro),
         preset=preset,
         versions=assignments(versions or (), "COMPONENT=VERSION"),
         urls=assignments(urls or (), "COMPONENT=URL"),
@@ -136,7 +140,7 @@ def add(
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
-    """Pin a library, an SDK or a compiler, and draft how it is used.
+    """Pin a library, an SDK or a compiler, and draft its use.
 
     It writes a lockfile if there is none.
     """
@@ -160,17 +164,20 @@ def add(
 @app.command(epilog="Example: xpusdk lock --distro ubuntu")
 def lock(
     components: Annotated[
-        Texts, Argument(metavar="[COMPONENT]...", help="With --refresh, only these.")
+        Texts,
+        Argument(metavar="[COMPONENT]...", help="The components that --refresh hashes again."),
     ] = None,
     distros: Annotated[
-        Texts, Option("--distro", metavar="NAME", help="Only these distros.")
+        Texts, Option("--distro", metavar="NAME", help="Work only on these distros.")
     ] = None,
-    check: Annotated[bool, Option("--check", help="Write nothing; fail on a wrong pin.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Write nothing, and fail if a pin is missing or wrong.")
+    ] = False,
     online: Annotated[
-        bool, Option("--online", help="With --check: ask each pinned URL for its size.")
+        bool, Option("--online", help="Make --check ask each pinned URL for its size.")
     ] = False,
     refresh: Annotated[
-        bool, Option("--refresh", help="Hash the COMPONENTs' URLs again; by default, all.")
+        bool, Option("--refresh", help="Download and hash pinned URLs again.")
     ] = False,
     lockfile: Lockfile = None,
     on: With = None,
@@ -280,7 +287,10 @@ def bump(
 @app.command(epilog="Example: xpusdk diff origin/main --against wheelhouse/pkg.whl --markdown")
 def diff(
     old: Annotated[str, Argument(metavar="OLD", help="A file, a git revision, or REVISION:PATH.")],
-    new: Annotated[str | None, Argument(metavar="NEW", help="Default: the working file.")] = None,
+    new: Annotated[
+        str | None,
+        Argument(metavar="NEW", help="The newer lockfile. By default it is the working file."),
+    ] = None,
     against: Annotated[
         Path | None,
         Option(
@@ -316,7 +326,7 @@ def diff(
 
 def _require_one_format(markdown: bool) -> None:
     if markdown and console.as_json:
-        raise xpusdk.UsageError("--markdown and --json exclude each other")
+        raise xpusdk.UsageError("--markdown and --json cannot be used together")
 
 
 def _review_lines(review: Review, markdown: bool) -> list[str]:

@@ -37,7 +37,7 @@ def _print_version(wanted: bool) -> None:
         raise Exit
 
 
-@app.callback(epilog="Example: xpusdk init && xpusdk lock && xpusdk wheel dist/*.whl")
+@app.callback(epilog="Example: xpusdk add proj conda:proj && xpusdk wheel .")
 def xpusdk(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")

@@ -19,17 +19,24 @@ Lockfile = Annotated[
         "--lockfile",
         metavar="FILE",
         readable=False,
-        help="Default: the nearest sdk.lock.toml upward.",
+        help="Use this lockfile, and not the nearest sdk.lock.toml.",
     ),
 ]
-Distro = Annotated[str | None, Option("--distro", metavar="NAME", help="A distro of the lockfile.")]
+Distro = Annotated[
+    str | None, Option("--distro", metavar="NAME", help="Use this distro of the lockfile.")
+]
 With = Annotated[Texts, Option("--with", metavar="FEATURE", help="Turn a feature on.")]
 Without = Annotated[Texts, Option("--without", metavar="FEATURE", help="Turn a feature off.")]
 Overrides = Annotated[
     Texts, Option("--override", metavar="COMPONENT=PATH", help="Use an unpinned folder or archive.")
 ]
 Mirrors = Annotated[
-    Texts, Option("--mirror", metavar="BASE", help="A URL or folder to use, or `direct`.")
+    Texts,
+    Option(
+        "--mirror",
+        metavar="BASE",
+        help="Download from this URL or folder. `direct` means the vendor.",
+    ),
 ]
 Offline = Annotated[bool, Option("--offline", help="Use only the store and folders.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 store = Typer(
-    help="Look after the store of downloaded archives.",
+    help="Show, verify or clean the store of downloaded archives.",
     epilog="Example: xpusdk store gc --dry-run",
     no_args_is_help=True,
 )
@@ -97,15 +97,17 @@ def verify(
 def gc(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be freed.")] = False,
     archives: Annotated[
-        bool, Option("--archives", help="Also archives that the lockfile doesn't pin.")
+        bool, Option("--archives", help="Also remove the archives that the lockfile does not pin.")
     ] = False,
-    all_archives: Annotated[bool, Option("--all-archives", help="Also every archive.")] = False,
+    all_archives: Annotated[
+        bool, Option("--all-archives", help="Also remove every archive.")
+    ] = False,
     lockfile: Lockfile = None,
     as_json: Json = False,
     quiet: Quiet = False,
     verbose: Verbose = False,
 ) -> None:
-    """Remove what can be derived again. Archives stay: each may be the last copy."""
+    """Remove what can be made again. Archives stay, because each may be the last copy."""
     console.start(as_json, quiet, verbose)
     result = xpusdk.clean_store(
         settings_of(lockfile),

@@ -79,7 +79,9 @@ def patch_file(source: str, target: Path, binary: Binary, patch: Patch, label: s
             edits.separate_unique_symbols(image, weaken=patch.weakens, deferred={*patch.deferred})
     result = read_binary(str(target), f"the patched {label}")
     if (found := result and _facts(result)) != expected:
-        raise XpusdkError(f"patchelf spoiled {label}", expected=expected, found=found)
+        raise XpusdkError(
+            f"patchelf gave a wrong result for {label}", expected=expected, found=found
+        )
 
 
 def _arguments(patch: Patch, filters: Mapping[str, str]) -> list[str]:
@@ -141,7 +143,9 @@ def _program() -> Path:
     for place in ("bin/patchelf", *listed):
         if (program := Path(str(distribution.locate_file(place)))).is_file():
             return program
-    raise XpusdkError("the package patchelf lacks its program", hint="install xpusdk again")
+    raise XpusdkError(
+        "the Python package patchelf is installed without its program", hint="install xpusdk again"
+    )
 
 
 def _facts(binary: Binary) -> str:

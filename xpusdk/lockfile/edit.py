@@ -157,7 +157,9 @@ def update(path: Path, change: Callable[[str | None], str]) -> None:
         try:
             decode(new.encode(), str(path))
         except XpusdkError as error:
-            raise XpusdkError(f"it is untouched, since with this change {error.what}") from None
+            raise XpusdkError(
+                f"the lockfile was not changed, because with this change {error.what}"
+            ) from None
         with replacing(path) as draft, draft.open("wb") as file:
             file.write(new.encode())
             file.flush()

@@ -139,4 +139,4 @@ def _reach(goal: _Goal, base: Selection, offered: frozenset[str]) -> Selection |
         if broken is None:
             return selection
         pending += [(*terms, term[1:] if term[0] == "!" else f"!{term}") for term in broken]
-    raise XpusdkError("the conditions of a component's variants are too intricate to follow")
+    raise XpusdkError("the conditions of a component's variants are too complex for xpusdk")

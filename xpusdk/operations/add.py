@@ -124,7 +124,9 @@ def add(
             addition.add_package(source)
         addition.finish()
     if not dry_run:
-        conflict = XpusdkError("the lockfile was edited meanwhile", hint="run it again")
+        conflict = XpusdkError(
+            "the lockfile was edited while this command ran", hint="run it again"
+        )
         edit.replace(path, text, addition.text, conflict)
     return AddResult(
         lockfile=path,

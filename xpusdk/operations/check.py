@@ -65,7 +65,7 @@ def check(
     Each must also suit the wheels in `beside`. With `strict`, a warning is a problem.
     """
     if settings.overrides:
-        raise UsageError("check judges by the lockfile alone, so it takes no override")
+        raise UsageError("check compares only with the lockfile, so it cannot use an override")
     if not wheels:
         raise UsageError("there is no wheel to check")
     config, paths = Config(settings), [Path(path) for path in wheels]

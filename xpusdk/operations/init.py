@@ -36,9 +36,9 @@ def init(
     recipe, path = preset_bytes(preset).decode(), Path(settings.lockfile or FILE_NAME).absolute()
     if versions or urls:
         lockfile = parse(recipe, preset)
-        selection = select(lockfile, None, {})
+        selection = select(lockfile, settings.distro, {})
         changes = changes_for(
-            lockfile, versions or {}, urls or {}, selection, only_its_distro=False
+            lockfile, versions or {}, urls or {}, selection, only_its_distro=bool(settings.distro)
         )
         recipe = edit.with_changes(recipe, list(changes))
         parse(recipe, f"{preset}, with the new versions")

@@ -112,7 +112,9 @@ def lock(
 
 def _without_conflict(path: Path, config: Config) -> str:
     if (text := settled(found := read_text(path), str(path))) != found:
-        edit.replace(path, found, text, XpusdkError("the lockfile was edited meanwhile"))
+        edit.replace(
+            path, found, text, XpusdkError("the lockfile was edited while this command ran")
+        )
         config.report(Note("settled the merge conflict among the pins"))
     return text
 

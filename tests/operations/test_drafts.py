@@ -1,0 +1,95 @@
+"""What `add` guesses from an archive and a project."""
+
+from pathlib import Path
+
+import pytest
+
+from standin.archive import write_archive
+from standin.compiler import shared_library
+from standin.makeself import installer
+from support.archives import snapshot
+from support.commands import as_json, cli, fails, said
+from support.wheels import assemble, contents, make_wheel
+
+
+def library(name="libv.so", source="int v;", **options):
+    return shared_library(source, soname=name, flags=["-nostdlib"], **options)
+
+
+def added(files, *flags):
+    write_archive(Path("v-1.0.tar.gz"), "v", files)
+    return said("add", "v", "v-1.0.tar.gz", *flags)
+
+
+def tree_files():
+    cli("fetch")
+    tops = [top for top in ("lib", "include") if Path("xpu", top).exists()]
+    return sorted(path for path, (kind, _) in snapshot("xpu", *tops).items() if kind != "folder")
+
+
+@pytest.mark.parametrize("package", ["real", "src/real"])
+def test_libraries_go_into_the_projects_real_package(package):
+    Path("pyproject.toml").write_text('[project]\nname = "py-real-thing"\n')
+    for folder in (package, "tests", "docs"):
+        Path(folder).mkdir(parents=True)
+        Path(folder, "__init__.py").touch()
+    assert 'library-dir = "real/libs"' in added({"lib/libv.so": library()})
+
+
+def test_only_the_distros_architecture_is_taken():
+    added(
+        {
+            "usr/lib/aarch64-linux-gnu/libv.so": library(arch="aarch64"),
+            "usr/lib/x86_64-linux-gnu/libv.so": (native := library()),
+            "usr/include/v.h": "#include <vconf.h>\n",
+            "usr/include/x86_64-linux-gnu/vconf.h": "",
+        },
+        "--distro",
+        "mine",
+    )
+    assert as_json("fetch")["distro"] == "mine"
+    assert Path("xpu/lib/libv.so").read_bytes() == native
+    cli("run", "--", "cc", "-fsyntax-only", "-xc", "xpu/include/v.h")
+
+
+def test_python_modules_are_not_vendored_and_data_is_mentioned():
+    module = library("_v.cpython-311-x86_64-linux-gnu.so", "int PyInit__v;")
+    files = {"lib/libv.so": library(), "lib/_v.cpython-311-x86_64-linux-gnu.so": module}
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    assert "model.bin" in added({**files, "lib/model.bin": "weights"})
+    assert not [name for name in contents(assemble(make_wheel())) if "cpython" in name]
+
+
+def test_a_folders_name_is_not_a_glob_and_a_path_may_go_up(monkeypatch):
+    write_archive(Path("v-1.0.tar.gz"), "v", {"x[64]/lib/libv.so": library(), "README": ""})
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
+    cli("add", "v", "../v-1.0.tar.gz")
+    assert tree_files() == ["lib/libv.so"]
+
+
+def test_an_escaped_version_is_found_and_bumped():
+    for version in ("1.0+a", "1.1+b"):
+        write_archive(
+            Path(f"mirror/sdk.example.com/v-{version}.tar.gz"),
+            "v",
+            {"lib/libv.so": library(), "V": version},
+        )
+    cli("add", "v", "https://sdk.example.com/v-1.0%2Ba.tar.gz")
+    assert as_json("bump", "v=1.1+b")["pinned"][0]["url"].endswith("/v-1.1%2Bb.tar.gz")
+
+
+def test_a_version_that_changes_no_url_is_refused():
+    write_archive(Path("latest.tar.gz"), "v", {"lib/libv.so": library()})
+    cli("add", "v", "latest.tar.gz", "--version", "1")
+    assert "would have the same URL" in fails("bump", "v=2")
+
+
+def test_a_new_url_may_have_another_format():
+    Path("mirror/sdk.example.com").mkdir(parents=True)
+    write_archive(Path("mirror/sdk.example.com/v-1.0.tar.gz"), "v", {"lib/libv.so": library()})
+    write_archive(Path("payload"), "lib", {"libv.so": library()})
+    Path("mirror/sdk.example.com/v-2.0.run").write_bytes(installer(Path("payload").read_bytes()))
+    cli("add", "v", "https://sdk.example.com/v-1.0.tar.gz")
+    cli("bump", "v=2.0", "--url", "v=https://sdk.example.com/v-2.0.run")
+    assert tree_files() == ["lib/libv.so"]
