@@ -11,6 +11,9 @@ from pathlib import Path
 
 CROSS_COMPILER = "aarch64-linux-gnu-gcc"
 _MACHINES = {"aarch64": 183, "sw_64": 0x9916}
+# x86-64's relocation types, and aarch64's for the same purpose.
+_ARM_TYPES = {1: 257, 6: 1025, 7: 1026, 8: 1027}
+_SHT_RELA = 4
 
 
 def shared_library(
@@ -49,4 +52,14 @@ def _native_machine() -> int:
 
 
 def _labelled(library: bytes, machine: int) -> bytes:
-    return library[:18] + struct.pack("<H", machine) + library[20:]
+    """The same code, with the machine's number and its relocation types."""
+    data, is_arm = bytearray(library), machine == _MACHINES["aarch64"]
+    types = _ARM_TYPES if is_arm else {arm: x86 for x86, arm in _ARM_TYPES.items()}
+    struct.pack_into("<H", data, 18, machine)
+    (sections,), (count,) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<H", data, 60)
+    for header in range(sections, sections + 64 * count, 64):
+        kind, start, size = struct.unpack_from("<4xI16xQQ", data, header)
+        for info in range(start + 8, start + size, 24) if kind == _SHT_RELA else ():
+            (old,) = struct.unpack_from("<I", data, info)
+            struct.pack_into("<I", data, info, types.get(old, old))
+    return bytes(data)
