@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from posixpath import basename, dirname
 from typing import Literal, NamedTuple
 
@@ -53,9 +53,7 @@ def plan_patch(
     unreached = [folder for folder in wiring.folders if folder not in reached]
     new_soname = wiring.soname if wiring.soname != binary.soname else None
     weakens, deferred = _statics(binary, wiring)
-    versions = tuple(
-        sorted({(a, b) for a, b in _versions(path, wiring, loader, privacy) if a != b})
-    )
+    versions = _changed(sorted(set(_versions(path, wiring, loader, privacy))))
     has_work = any([wiring.added, unreached, new_soname, weakens, deferred, versions])
     if not has_work and _finds_all(path, wiring, loader):
         return None
@@ -72,12 +70,16 @@ def plan_patch(
         search_path=entries,
         path_kind=binary.path_kind or (new_kind if entries else None),
         added=tuple(wiring.added),
-        renamed=tuple((old, new) for old, new in names if old != new),
+        renamed=_changed(names),
         soname=new_soname,
         weakens=weakens,
         deferred=deferred,
         versions=versions,
     )
+
+
+def _changed(pairs: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    return tuple((old, new) for old, new in pairs if old != new)
 
 
 def _versions(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -157,19 +157,23 @@ def check_lock(
     selected = [selected_plan(lockfile, config, each) for each in distros or (None,)]
     problems = list(_gaps(lockfile, selected))
     chosen = distros or lockfile.distros
-    asked = [each for each in archives_by_url(lockfile, chosen).values() if each.pin]
+    asked = _pinned_archives(lockfile, chosen)
     with open_client(config) if online or config.store.is_dir() else nullcontext() as client:
         plans = covering_plans(lockfile, chosen)
         problems += recipe_problems(client, plans, loading=[each.selection for each in selected])
         problems += _wrong_or_dead(client, asked, online=online) if client else ()
-    everything = archives_by_url(lockfile, lockfile.distros).values()
+    everything = _pinned_archives(lockfile, lockfile.distros)
     return LockCheckResult(
         lockfile=project.path,
-        pinned=tuple(pinned(each, each.pin) for each in everything if each.pin),
+        pinned=tuple(pinned(each, each.require_pin()) for each in everything),
         distros=tuple(_coverage(lockfile, distro) for distro in lockfile.distros),
         features=tuple(lockfile.features),
         error=together("the lockfile does not pass", problems),
     )
+
+
+def _pinned_archives(lockfile: Lockfile, distros: Collection[str]) -> list[Archive]:
+    return [each for each in archives_by_url(lockfile, distros).values() if each.pin]
 
 
 def _gaps(lockfile: Lockfile, plans: Sequence[Plan]) -> Iterator[XpusdkError]:

@@ -105,12 +105,7 @@ def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -
         for top, to in (("lib", library_dir), ("include", "include"))
         if any(prefix.glob(f"{top}/*"))
     ]
-    programs = (name for name in main.names_in("bin") if "config" in name or name == package)
-    copy += [
-        (f"bin/{escape(name)}", "bin")
-        for name in programs
-        if name not in _HOST_TOOLS and main.entries[f"bin/{name}"].is_file
-    ]
+    copy += [(f"bin/{escape(name)}", "bin") for name in _build_programs(main, package)]
     folders = (name for name in main.names_in("share") if main.is_folder(f"share/{name}"))
     data = [name for name in folders if not _DOCUMENTATION.fullmatch(name)]
     copy += [
@@ -124,6 +119,12 @@ def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -
         for name in data[:1]
     ]
     return Layout(root="", copy=tuple(copy), arch=None, remarks=remarks)
+
+
+def _build_programs(main: Tree, package: str) -> list[str]:
+    """The programs by which a build may ask where the package is."""
+    names = (name for name in main.names_in("bin") if "config" in name or name == package)
+    return [n for n in names if n not in _HOST_TOOLS and main.entries[f"bin/{n}"].is_file]
 
 
 def _lasting_glob(folder: str, version: str) -> str:
