@@ -214,7 +214,7 @@ def _exposed(wheel: Wheel) -> Iterator[Note]:
             and is_stub(binary)
         ):
             yield Note(
-                f"{path} forwards to {binary.needed[0]}, which may lead to another generation of "
+                f"{path} forwards to {binary.needed[0]}, which may lead to another version of "
                 "the library: `xpusdk wheel` upgrades this wheel",
                 "warning",
             )
