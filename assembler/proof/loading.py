@@ -27,6 +27,7 @@ _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 # glibc's surplus, with its defaults. Every library of a process draws on it.
 _SPARE_STATIC_TLS = 1664
 _LITTLE_STATIC_TLS = 1024
+_LIST_THE_FOLDER = "add that folder to `library-dirs` at the top of the lockfile"
 _MODULE_NAME = re.compile(r"\.(cpython-[^./]+|pypy[^./]+|abi3t?)\.so$")
 
 
@@ -224,6 +225,12 @@ def unfound_libraries(graph: Graph) -> Iterator[Finding]:
                 f"{held} must be loaded first: it is not on the search path of {who} "
                 "(`repair-search-paths = true` under [wheel] fixes that)"
             )
+        elif folder := _folder_in_tree(graph.sdk, name):
+            yield Note(
+                f"{name} is not in the wheel, and is needed by {who}. The SDK tree has it in "
+                f"{folder}. To vendor it, {_LIST_THE_FOLDER}",
+                "warning",
+            )
         else:
             yield Note(f"{name} is not in the wheel, and is needed by {who}")
     blocked = {need: hit for root in graph.roots for need, hit in graph.loads[root].blocked.items()}
@@ -294,8 +301,17 @@ def _way_out(graph: Graph, name: str) -> dict[str, str]:
     return where_to_get(sdk, name)
 
 
+def _folder_in_tree(sdk: ResolvedSdk, name: str) -> str | None:
+    """A folder that has this library, and is no library folder. Stubs are only for the linker."""
+    paths = (path for path in sdk.tree.entries if basename(path) == name and sdk.libraries.at(path))
+    folders = (folder for folder in map(dirname, paths) if "stubs" not in folder.split("/"))
+    return next((folder for folder in folders if folder not in sdk.plan.library_dirs), None)
+
+
 def where_to_get(sdk: ResolvedSdk, name: str) -> dict[str, str]:
     """Return the `found` and `hint` of an error about a library that the SDK tree lacks."""
+    if folder := _folder_in_tree(sdk, name):
+        return {"found": f"the SDK tree has it in {folder}", "hint": _LIST_THE_FOLDER}
     for component, contents in sdk.contents.items():
         if inner := next((each for each in contents.entries if basename(each) == name), None):
             found = f"{component} has {inner}, which no step copies to a library folder"

@@ -14,6 +14,7 @@ from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.lockfile.model import grouped
 from xpusdk.lockfile.plan import Plan
 from xpusdk.sdk.manylinux import Policy, Version, glibc_of, is_loader, policies
+from xpusdk.text import abridged
 
 # The newest GCC of whose libstdc++ each manylinux policy allows every symbol version.
 _NEWEST_GCC = (
@@ -35,6 +36,8 @@ class Earned(NamedTuple):
     aliases: tuple[str, ...]
     # Why it is not a better one; None for the best there is.
     reason: str | None
+    # The needed libraries that are neither in the wheel nor on any policy's list.
+    unlisted: tuple[str, ...] = ()
 
 
 class Floor(NamedTuple):
@@ -57,7 +60,8 @@ def earned_tag(graph: Graph, floors: Sequence[Floor], isa_level: int, *, is_whol
         ):
             return Earned(tag=policy.name, aliases=policy.aliases, reason=reason)
         reason = obstacle
-    return Earned(tag=f"linux_{arch}", aliases=(), reason=reason)
+    unlisted = dict.fromkeys(need.name for need in outside if not graph.is_the_hosts(need.name))
+    return Earned(tag=f"linux_{arch}", aliases=(), reason=reason, unlisted=tuple(unlisted))
 
 
 def isa_level(name: str | None) -> int:
@@ -92,13 +96,18 @@ def platform_for(earned: Earned, plan: Plan, asked: str | None) -> str:
             require_earned(platform, earned, plan.arch)
         except XpusdkError as error:
             if platform in promised:
-                error.hint = _promise_hint(plan)
+                error.hint = _promise_hint(earned, plan)
             raise
     return ".".join(sorted(set(platforms)))
 
 
-def _promise_hint(plan: Plan) -> str:
+def _promise_hint(earned: Earned, plan: Plan) -> str:
     reason = "`glibc` under [distros] asks for that tag. "
+    if earned.unlisted:
+        return (
+            f"{reason}Pin {abridged(earned.unlisted, 3)} with `xpusdk add`, or build without it. "
+            "If the user's machine supplies it, list it under `host-libraries`"
+        )
     if not plan.toolchain:
         return f"{reason}`xpusdk add toolchain gcc:14` pins a compiler that builds for it"
     if plan.requirements and plan.glibc:

@@ -36,6 +36,21 @@ def test_libraries_go_into_the_projects_real_package(package):
     assert 'library-dir = "real/libs"' in added({"lib/libv.so": library()})
 
 
+@pytest.mark.parametrize(
+    ("setup", "package"),
+    [
+        ('packages = ["mariadb"]  # names for pkg-config', "Real"),
+        ('setup(packages=["mapped"], package_dir={"mapped": "lib"})', "mapped"),
+        ('setup(packages=["mapped"], package_dir=dict(mapped="lib"))', "mapped"),
+    ],
+)
+def test_a_name_in_setup_py_counts_only_if_it_is_a_package(setup, package):
+    Path("setup.py").write_text(setup)
+    Path("src/Real").mkdir(parents=True)
+    Path("src/Real/__init__.py").touch()
+    assert f'library-dir = "{package}/libs"' in added({"lib/libv.so": library()})
+
+
 def test_only_the_distros_architecture_is_taken():
     added(
         {
@@ -81,7 +96,7 @@ def test_an_escaped_version_is_found_and_bumped():
 
 def test_a_version_that_changes_no_url_is_refused():
     write_archive(Path("latest.tar.gz"), "v", {"lib/libv.so": library()})
-    cli("add", "v", "latest.tar.gz", "--version", "1")
+    cli("add", "v", "latest.tar.gz", "--version", "1.5")
     assert "would have the same URL" in fails("bump", "v=2")
 
 

@@ -72,6 +72,38 @@ def test_one_command_brings_what_is_needed_and_only_that_is_vendored(loaders):
     assert len(list(Path("store/archives/sha256").glob("*.url"))) == 2
 
 
+def release_in_a_folder_below_lib():
+    files = {
+        "lib/w/libw.so": shared_library("int v(void) { return 7; }", soname="libw.so"),
+        "lib/w/plugin/auth.so": shared_library("int auth;", soname="auth.so"),
+        "include/v.h": "int v(void);",
+    }
+    conda_package("w-connector", "1", files, "below")
+    return ("add", "w", "conda:w-connector", "--channel", "channel")
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_libraries_in_a_folder_below_lib_are_linked_and_vendored(loaders, is_first):
+    if not is_first:
+        cli("add", "below", "conda:below", "--channel", "channel")
+    assert 'link = ["libw.so"]' in said(*release_in_a_folder_below_lib())
+    cli("run", "--", "cc", "-shared", "-fPIC", "ext.c", "-lw", "-o", "ext.so")
+    wheel = assemble(make_wheel({"paddle/ext.so": Path("ext.so").read_bytes()}))
+    shutil.rmtree("xpu")
+    assert loaders[0].call(unpacked(wheel) / "paddle/ext.so").stdout == "7 "
+    cli("check", "--strict", wheel)
+
+
+def test_a_library_outside_the_library_folders_gets_the_hint_that_helps():
+    cli(*release_in_a_folder_below_lib(), "--glibc", "2.28")
+    cli("run", "--", "cc", "-shared", "-fPIC", "ext.c", "-lw", "-o", "ext.so")
+    replace_in("sdk.lock.toml", 'library-dirs = ["lib", "lib/w"]\n', "")
+    replace_in("sdk.lock.toml", 'link = ["libw.so"]', "")
+    message = fails("wheel", make_wheel({"paddle/ext.so": Path("ext.so").read_bytes()}))
+    assert "has it in lib/w. To vendor it, add that folder to `library-dirs`" in message
+    assert "toolchain" not in message
+
+
 def test_the_build_finds_the_tree_and_the_hosts_tools_keep_working():
     cli(*ADD)
     replace_in("sdk.lock.toml", "[[uses]]\n", '[[uses]]\nenv = { V_DIR = "{tree}/x" }\n')

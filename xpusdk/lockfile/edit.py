@@ -36,8 +36,8 @@ class Change(NamedTuple):
     # The keys that lead to its table, such as ("components", "xre", "variants", 0).
     table: tuple[str | int, ...]
     key: str
-    # One text for all distros, or one for each. None removes the key.
-    value: str | Mapping[str, str] | None
+    # A mapping has one text for each distro. None removes the key.
+    value: str | list[str] | Mapping[str, str] | None
 
 
 def with_changes(text: str, changes: Sequence[Change]) -> str:
@@ -54,6 +54,8 @@ def with_changes(text: str, changes: Sequence[Change]) -> str:
 
 def _span(sections: Sequence[WrittenTable], table: Sequence[str | int]) -> tuple[int, int]:
     """The fewest sections that hold a table. tomlkit would reorder tables that others separate."""
+    if not table:
+        return 0, 1
     for length in (2, 1):
         path = tuple(table[:length])
         found = [n for n, each in enumerate(sections) if each.path[: len(path)] == path]
@@ -74,7 +76,7 @@ def _apply(change: Change, document: Any) -> None:
         entry = f"{write.key(change.key)} = {write.value(change.value)}"
         inner = table.as_string().removesuffix("}").rstrip(" ,")
         parent[change.table[-1]] = tomlkit.value(f"{inner}{',' * bool(table)} {entry} }}")
-    elif isinstance(change.value, str):
+    elif isinstance(change.value, str | list):
         table[change.key] = change.value
     else:
         if not isinstance(table.get(change.key), dict):

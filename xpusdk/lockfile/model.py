@@ -18,6 +18,7 @@ TOOLCHAIN = "toolchain"
 MAX_NESTING = 4
 # What packages are chosen for, where a distro names no `glibc`.
 DEFAULT_GLIBC = (2, 28)
+DEFAULT_LIBRARY_DIRS = ("lib",)
 
 # Features and distros that must all hold; "!name" must not.
 Condition = tuple[str, ...]

@@ -10,6 +10,7 @@ from xpusdk.errors import XpusdkError
 from xpusdk.lockfile import rules
 from xpusdk.lockfile.components import read_components
 from xpusdk.lockfile.model import (
+    DEFAULT_LIBRARY_DIRS,
     LOCK_VERSION,
     TOOLCHAIN,
     AssemblyOptions,
@@ -67,7 +68,7 @@ def validate(data: dict[str, Any], source: str, where: str) -> Lockfile:
         features=features,
         components=components,
         steps=tuple(_step(table, term, components) for table in top.array("steps")),
-        library_dirs=_paths(top, "library-dirs", rules.tree_path) or ("lib",),
+        library_dirs=_paths(top, "library-dirs", rules.tree_path) or DEFAULT_LIBRARY_DIRS,
         uses=tuple(_use(table, term) for table in top.array("uses")),
         wheel=_wheel(top.table("wheel"), term, components) if "wheel" in top else None,
         cmake=_cmake(top.table("cmake"), distros, features, components) if "cmake" in top else None,

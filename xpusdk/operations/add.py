@@ -32,6 +32,7 @@ from xpusdk.lockfile.bumps import with_placeholder
 from xpusdk.lockfile.components import url_for
 from xpusdk.lockfile.model import (
     DEFAULT_GLIBC,
+    DEFAULT_LIBRARY_DIRS,
     FILE_NAME,
     LOCK_VERSION,
     MAX_NESTING,
@@ -213,6 +214,7 @@ class _Addition:
             self._distro if old and len(old.distros) > 1 and config.settings.distro else None
         )
         self._head = text
+        self._library_dirs = old.library_dirs if old else DEFAULT_LIBRARY_DIRS
         self._solutions: dict[tuple[str, str], Solution] = {}
         self._published: dict[str, str] = {}
         self.tables = ""
@@ -312,18 +314,21 @@ class _Addition:
 
     @property
     def _library_dir(self) -> str:
-        return self._old.library_dirs[0] if self._old else "lib"
+        return self._library_dirs[0]
 
     def _recipe(self) -> str:
-        glibc = self._wish.glibc
-        if self._head is None or self._old is None:
-            distro = {"arch": self._arch} | ({"glibc": glibc} if glibc else {})
-            top = write.table("", lock_version=LOCK_VERSION, default_distro=self._distro)
-            return f"{top}\n[distros]\n{write.key(self._distro)} = {write.value(distro)}\n"
-        distros = [self._only] if self._only else self._old.distros
-        return edit.with_changes(
-            self._head, [edit.Change(("distros", d), "glibc", glibc) for d in distros if glibc]
-        )
+        """The recipe without the new tables."""
+        old, glibc = self._old, self._wish.glibc
+        distros = old.distros if old and not self._only else [self._distro]
+        changes = [edit.Change(("distros", name), "glibc", glibc) for name in distros if glibc]
+        if self._library_dirs != (old.library_dirs if old else DEFAULT_LIBRARY_DIRS):
+            changes.append(edit.Change((), "library-dirs", list(self._library_dirs)))
+        return edit.with_changes(self._head or self._empty_recipe(), changes)
+
+    def _empty_recipe(self) -> str:
+        top = write.table("", lock_version=LOCK_VERSION, default_distro=self._distro)
+        distro = write.value({"arch": self._arch})
+        return f"{top}\n[distros]\n{write.key(self._distro)} = {distro}\n"
 
     def _lockfile(self) -> Lockfile:
         return parse(self.text, f"{self._path}, with {self._name}")
@@ -424,6 +429,7 @@ class _Addition:
         self.pins += pins
 
     def _steps_and_uses(self, layout: Layout) -> None:
+        self._library_dirs = tuple(dict.fromkeys([*self._library_dirs, *layout.library_dirs]))
         self.guesses += [
             f"{join(layout.root, source)} goes to {folder}" for source, folder in layout.copy
         ]

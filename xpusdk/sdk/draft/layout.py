@@ -56,6 +56,8 @@ class Layout(NamedTuple):
     # Of its libraries, if it has any.
     arch: str | None
     remarks: list[str]
+    # The folders of the tree that `library-dirs` must gain.
+    library_dirs: tuple[str, ...] = ()
 
 
 def is_python_module(library: Library) -> bool:
@@ -118,7 +120,19 @@ def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -
         f'add to [[uses]]: wheel-files = {{ "share/{name}/**" = "PACKAGE/FOLDER" }}'
         for name in data[:1]
     ]
-    return Layout(root="", copy=tuple(copy), arch=None, remarks=remarks)
+    inner = tuple(library_dir + folder.removeprefix("lib") for folder in _own_library_folder(main))
+    remarks += [f"its libraries are in {folder}, so `library-dirs` names it" for folder in inner]
+    return Layout(root="", copy=tuple(copy), arch=None, remarks=remarks, library_dirs=inner)
+
+
+def _own_library_folder(main: Tree) -> list[str]:
+    """The folder below lib/ that has a package's libraries, if lib/ itself has none of them."""
+    found, _ = _libraries(main, "")
+    # Only what has headers is meant to be linked. Otherwise the folder holds plugins.
+    has_headers = main.is_folder("include")
+    folders = {dirname(path) for path in found if has_headers and path.startswith("lib/")}
+    nearest = sorted(folders, key=lambda folder: (folder.count("/"), folder))[:1]
+    return [folder for folder in nearest if folder != "lib"]
 
 
 def _build_programs(main: Tree, package: str) -> list[str]:

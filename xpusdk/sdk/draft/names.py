@@ -41,17 +41,27 @@ def library_dir_for(folder: Path) -> str:
     on_disk = _packages_on_disk(folder)
     if namesake := next((each for each in on_disk if each.lower() == name), None):
         return f"{namesake}/libs"
-    listed = re.search(r"""\bpackages\s*=\s*\[\s*["'](\w+)""", _text(folder / "setup.py"))
     if any((folder / place / f"{name}.py").exists() for place in ("", "src")):
         # A single module has no folder of its own.
         return f"{name}.libs"
-    if listed or len(on_disk) == 1:
-        return f"{listed[1] if listed else on_disk[0]}/libs"
+    if package := _listed_package(_text(folder / "setup.py"), on_disk):
+        return f"{package}/libs"
+    if len(on_disk) == 1:
+        return f"{on_disk[0]}/libs"
     return f"{name}/libs" if stated else f"{name}_libs"
 
 
 def _text(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def _listed_package(setup: str, on_disk: list[str]) -> str | None:
+    """A variable called `packages` may list other things, so the name needs a second sign."""
+    for name in re.findall(r"""\bpackages\s*=\s*\[\s*["'](\w+)""", setup):
+        is_mapped = re.search(rf"""\bpackage_dir\s*=[^}})]*\b{name}["']?\s*[:=]""", setup)
+        if name in on_disk or is_mapped or not on_disk:
+            return str(name)
+    return None
 
 
 def _project_names(folder: Path) -> Iterator[str]:
