@@ -48,5 +48,9 @@ def build_wheel(
             raise
     if process.returncode:
         found = [line for line in last_lines if line]
-        raise XpusdkError("the project's build failed", where=project, found=found)
+        hint = (
+            "-v shows the whole log. If the build lacks a header or a library, pin the package "
+            "that has it with `xpusdk add`"
+        )
+        raise XpusdkError("the project's build failed", where=project, found=found, hint=hint)
     return next(out.glob("*.whl"))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.events import Note
-from xpusdk.fetcher.install.environment import build_environment, require_searchable, run_path_flags
+from xpusdk.fetcher.install.environment import build_environment, link_flags, require_searchable
 from xpusdk.fetcher.install.leases import lease
 from xpusdk.fetcher.install.stamp import TREE_RECIPE, TreeOrigin, origin_of, read_origin
 from xpusdk.fetcher.install.sync import using
@@ -124,8 +124,8 @@ def building(
                 root, tree, source, variables, for_wheel=bool(wheel_of)
             )
         variables |= build_environment(tree, plan, project.lockfile.features, variables)
-        if plan.has_packages and not wheel_of:
-            flags = run_path_flags(tree / folder for folder in plan.library_dirs)
+        if plan.has_packages:
+            flags = link_flags(tree, plan, runs_in_place=not wheel_of)
             variables["LDFLAGS"] = f"{flags} {variables.get('LDFLAGS', '')}".strip()
         yield variables
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from xpusdk.errors import XpusdkError
@@ -45,21 +45,29 @@ def require_searchable(tree: Path, plan: Plan) -> None:
             )
 
 
+def link_flags(tree: Path, plan: Plan, *, runs_in_place: bool) -> str:
+    """Return LDFLAGS for conda packages, which the host often has too. -L outranks LIBRARY_PATH."""
+    folders = [tree / folder for folder in plan.library_dirs]
+    return run_path_flags(folders) if runs_in_place else shlex.join(f"-L{f}" for f in folders)
+
+
 def run_path_flags(folders: Iterable[Path]) -> str:
     """Return the linker flags that let a binary find these folders with no variable set."""
     # -Wl would split a folder's name at a comma.
     return shlex.join(w for each in folders for w in (f"-L{each}", "-Xlinker", f"-rpath={each}"))
 
 
-def _search_paths(tree: Path, plan: Plan) -> dict[str, list[Path]]:
+def _search_paths(tree: Path, plan: Plan) -> dict[str, Sequence[Path | str]]:
     libraries = [tree / folder for folder in plan.library_dirs]
     own_configs = (folder / "pkgconfig" for folder in (*libraries, tree / "share"))
     # A conda prefix has its own libssl, libcurl and libtinfo, which would break the host's tools.
     # So only what the build links is told where they are.
     at_run_time = "LD_RUN_PATH" if plan.has_packages else "LD_LIBRARY_PATH"
+    # pkgconf prints no -I or -L for a folder that these variables spell as a package's .pc does.
+    end = "/" if plan.has_packages else ""
     return {
-        "CPATH": [tree / folder for folder in plan.usage.include_dirs],
-        "LIBRARY_PATH": libraries,
+        "CPATH": [f"{tree / folder}{end}" for folder in plan.usage.include_dirs],
+        "LIBRARY_PATH": [f"{folder}{end}" for folder in libraries],
         at_run_time: libraries,
         "CMAKE_PREFIX_PATH": [tree],
         "PKG_CONFIG_PATH": [tree / "pkgconfig", *filter(Path.is_dir, own_configs)],

@@ -24,15 +24,29 @@ TOOLS = (
     "gcc-ranlib",
 )
 
+# Build scripts name the host's folders themselves, so the first loop drops those flags.
 # Of several prefix maps that match, GCC takes the last.
 _COMPILER = r"""#!/bin/sh
 root={root}
+flag=
 for word; do
   shift
-  case $word in
-    -I/usr/include | -I/usr/local/include | -I/usr/include/*-linux-gnu) continue ;;
-    -L/lib | -L/lib64 | -L/usr/lib | -L/usr/lib64 | -L/usr/lib/*-linux-gnu | -L/usr/local/lib) continue ;;
+  case $flag:$word in
+    :-I | :-L | :-isystem | :-idirafter) flag=$word && continue ;;
+    :-[IL]/* | :-isystem/* | :-idirafter/*) folder=/${{word#*/}} ;;
+    :*) folder= ;;
+    *) folder=$word ;;
   esac
+  case $folder/ in
+    */python3* | */pypy* | "${{XPUSDK_TREE:-none}}"/*) ;;
+    /usr/include/* | /usr/local/include/*) flag= && continue ;;
+    /lib/* | /lib64/* | /usr/lib/* | /usr/lib64/* | /usr/local/lib/* | /usr/local/lib64/*) flag= && continue ;;
+  esac
+  set -- "$@" $flag "$word"
+  flag=
+done
+for word; do
+  shift
   set -- "$@" "$word"
   folder=${{word#-I}}
   folder=${{folder#-isystem}}
@@ -49,7 +63,7 @@ exec "$root/bin/{triplet}-{name}" -B"$root/{bin}/" \
   ${{XPUSDK_TREE:+"-ffile-prefix-map=$XPUSDK_TREE=/sdk"}} \
   "-ffile-prefix-map=$root=/toolchain" \
   ${{XPUSDK_PYTHON_HEADERS:+-idirafter "$XPUSDK_PYTHON_HEADERS" "-ffile-prefix-map=$XPUSDK_PYTHON_HEADERS=/python"}} \
-  "$@"
+  "$@" $flag
 """
 # A search path that names this machine's folders would leave its length in the file's bytes.
 _LINKER = r"""#!/bin/sh

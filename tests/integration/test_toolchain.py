@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -77,8 +79,19 @@ def test_c_gets_no_runtime_and_nothing_of_the_host():
     assert not [
         name for name in contents(assemble(compile_with("cc", "ext.c"))) if "libs/libgcc_s" in name
     ]
-    listing = cli("run", "--", "cc", "-M", "-I/usr/include", "ext.c").stdout
-    assert " /usr/include" not in listing
+
+
+def test_the_hosts_folders_are_not_searched_however_a_build_names_them():
+    Path("ext.c").touch()
+    Path("my headers").mkdir()
+    hosts = "-I/usr/include/ -I/usr/include/linux -I /usr/include/net -isystem /usr/local/include"
+    hosts += " -idirafter/usr/include -L/usr/lib/gcc -L /usr/local/lib"
+    own = ["-I", Path("my headers").absolute(), f"-I{sysconfig.get_path('include')}"]
+    log = cli("run", "--", "cc", "-v", "-shared", *hosts.split(), *own, "ext.c").stderr
+    searched = log.partition("search starts here")[2].partition("End of search")[0].splitlines()
+    assert {f" {own[1]}", f" {own[2][2:]}"} < set(searched)
+    assert not [line for line in searched if line.startswith(" /usr") and "python" not in line]
+    assert not re.search(r"-L ?/usr", log)
 
 
 def test_a_file_that_is_too_new_fails_with_its_symbol():

@@ -10,7 +10,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from standin.compiler import shared_library
-from support.commands import as_json, cli, fails, replace_in, run, said
+from support.commands import as_json, cli, fails, need, replace_in, run, said
 from support.indexes import PREFIX, conda_package, index_wheel
 from support.wheels import INFO, assemble, contents, make_wheel, unpacked
 
@@ -116,6 +116,42 @@ def test_the_build_finds_the_tree_and_the_hosts_tools_keep_working():
             f"{tree}/x []",
             f"Libs: -L{tree}/lib -lv",
         ]
+
+
+def test_pkg_config_names_the_tree_although_the_compiler_searches_it_anyway():
+    need("pkg-config")
+    pc = f"Name: v\nDescription: v\nVersion: 2\nCflags: -I{PREFIX}/include\nLibs: -L{PREFIX}/lib"
+    conda_package("v", "2", {"lib/pkgconfig/v.pc": pc, "include/v.h": ""})
+    cli(*ADD)
+    flags = cli("run", "--", "pkg-config", "--cflags", "--libs", "v").stdout.split()
+    assert flags == [f"-I{Path.cwd()}/xpu/include", f"-L{Path.cwd()}/xpu/lib"]
+
+
+def test_the_pinned_library_comes_before_a_folder_that_the_build_names():
+    cli(*ADD)
+    Path("host").mkdir()
+    Path("host/libv.so").write_bytes(shared_library("int v(void) {}", soname="libv.so.9"))
+    Path("setup.py").write_text(
+        "from setuptools import *\nsetup(packages=[], ext_modules=["
+        "Extension('paddle.ext', ['ext.c'], libraries=['v'], library_dirs=['host'])])"
+    )
+    cli("wheel", ".", "--no-build-isolation")
+    (wheel,) = Path("wheelhouse").glob("*.whl")
+    assert not [name for name, data in contents(wheel).items() if b"libv.so.9" in data]
+
+
+def test_the_draft_names_what_pkg_config_will_miss_and_no_path_of_a_header():
+    conda_package("w", "1", {"share/pkgconfig/w.pc": "Requires.private: proto>=7, v # or x\n"})
+    files = {
+        "lib/pkgconfig/v.pc": "Requires: w >= 1, zlib ${extra}\n",
+        "lib/libv.so": shared_library(f'char *at = "{PREFIX}/include/v.h";', soname="libv.so"),
+        "lib/libv++.so": shared_library("int more;", soname="libv++.so"),
+    }
+    conda_package("v", "2", files, "w")
+    draft = said(*ADD)
+    assert "its pkg-config files require proto, zlib, which the SDK tree lacks" in draft
+    assert 'link = ["libv.so"]' in draft
+    assert "PREFIX" not in draft
 
 
 @pytest.mark.parametrize(("glibc", "version"), [("2.17", "1"), ("2.28", "2")])

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from xpusdk.sdk.resolved import ResolvedSdk
 
 _MAX_INFO_BYTES = 64 << 20
+# These come from the search path, from recorded compiler flags, and from assertions in headers.
+_NEVER_OPENED = re.compile(r"|/lib|/include(/.*)?")
 _OLDEST_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
@@ -61,8 +63,7 @@ def path_remarks(sdk: ResolvedSdk, libraries: Iterable[Library]) -> Iterator[str
     for library in libraries:
         if placeholder := sdk.placeholders.get(library.fingerprint):
             paths = _compiled_paths(library.entry.source, placeholder.prefix)
-            # These three come from the search path and from recorded compiler flags.
-            if found := [f"PREFIX{path}" for path in paths if path not in ("", "/lib", "/include")]:
+            if found := [f"PREFIX{path}" for path in paths if not _NEVER_OPENED.fullmatch(path)]:
                 yield (
                     f"{library.name} will not find these paths, because only conda can rewrite "
                     f"their prefix: {', '.join(found)}"

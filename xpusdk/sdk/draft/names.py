@@ -19,7 +19,7 @@ _VERSION = re.compile(
     r"(\d+(?:\.\d+)+(?:(?:a|b|rc|\.RC|\.post|\.dev)\d+)?(?:\+[a-z][a-z0-9]*)?|20\d{6})(?!\d)"
 )
 _NOT_PACKAGES = re.compile(
-    r"tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|build|dist"
+    r"(?i)tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|build|dist"
 )
 # With an __init__.py, these are still only where a package's sources are kept.
 _SOURCE_FOLDERS = ("lib", "src", "python", "source")
@@ -78,7 +78,9 @@ def _project_names(folder: Path) -> Iterator[str]:
 def _packages_on_disk(folder: Path) -> list[str]:
     """The top packages, in the project's folder or one level below."""
     packages = []
-    for file in sorted([*folder.glob("*/__init__.py"), *folder.glob("*/*/__init__.py")]):
+    # Beside a src/ folder, other packages are the project's tools.
+    files = [*folder.glob("src/*/__init__.py")]
+    for file in sorted(files or [*folder.glob("*/__init__.py"), *folder.glob("*/*/__init__.py")]):
         *above, name = file.parent.relative_to(folder).parts
         is_inner = (
             above

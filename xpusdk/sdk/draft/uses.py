@@ -15,6 +15,7 @@ from xpusdk.lockfile.requests import package_name
 from xpusdk.sdk import manylinux
 from xpusdk.sdk.conda import path_remarks
 from xpusdk.sdk.draft.layout import is_python_module
+from xpusdk.sdk.draft.pkg_config import unmet_requirements
 from xpusdk.sdk.libraries import Library, library_stem
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import join
@@ -55,6 +56,11 @@ def uses_of(sdk: ResolvedSdk, component: str) -> Uses:
         private=draft.private_names(shipped, plugins),
     )
     remarks = [*draft.gaps(link, unloadable), *path_remarks(sdk, draft.own(shipped))]
+    if unmet := unmet_requirements(sdk.tree, component):
+        remarks.append(
+            f"its pkg-config files require {', '.join(unmet)}, which the SDK tree lacks. If your "
+            "build fails without them, add the packages that have their headers"
+        )
     if removed:
         remarks.append(f"a step removes {len(removed)} more that the glob in `vendor` would bring")
     return Uses(usage, symlinks=draft.link_names(link), removed=removed, remarks=remarks)
@@ -282,7 +288,7 @@ class _Draft:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"^lib|[\W_]", "", name.lower())
+    return re.sub(r"^lib|[^a-z0-9+]", "", name.lower())
 
 
 def _is_other_build(name: str, names: set[str]) -> bool:
