@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomli
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
@@ -39,7 +40,7 @@ def release(version, *depends, build="0"):
 
 @pytest.fixture(autouse=True)
 def channel():
-    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\nversion = "1"\n')
     Path("ext.c").write_text("#include <v.h>\nint entry(void) { return v(); }")
     release("1")
 
@@ -152,6 +153,34 @@ def test_the_draft_names_what_pkg_config_will_miss_and_no_path_of_a_header():
     assert "its pkg-config files require proto, zlib, which the SDK tree lacks" in draft
     assert 'link = ["libv.so"]' in draft
     assert "PREFIX" not in draft
+
+
+@pytest.mark.parametrize(
+    ("package", "files", "depends", "link"),
+    [
+        ("proto", {"include/proto.h": ""}, ["below"], None),
+        ("libv-devel", {"include/more.h": ""}, ["v"], ["libv.so"]),
+        ("everything", {}, ["only"], ["libw.so"]),
+        ("nothing", {}, [], None),
+    ],
+)
+def test_a_package_without_libraries_links_only_what_it_stands_for(package, files, depends, link):
+    for name, soname in (("libgcc", "libatomic.so"), ("only", "libw.so")):
+        conda_package(name, "1", {f"lib/{soname}": shared_library("int x;", soname=soname)})
+    conda_package(package, "1", files, "libgcc", *depends)
+    cli("add", "x", f"conda:{package}", "--channel", "channel")
+    uses = tomli.loads(Path("sdk.lock.toml").read_text()).get("uses", [{}])
+    assert uses[0].get("link") == link
+
+
+def test_a_failed_build_shows_its_error_although_much_comes_after_it():
+    cli(*ADD)
+    lines = ["a.c:1:2: fatal error: w.h: No such file", *["cc -Werror " + "-Ix " * 500] * 40]
+    Path("setup.py").write_text(f"print(*{lines}, sep='\\n'); raise SystemExit('it failed')")
+    message = fails("wheel", ".", "--no-build-isolation")
+    assert lines[0] in message
+    assert "it failed" in message
+    assert len(message) < 4000
 
 
 @pytest.mark.parametrize(("glibc", "version"), [("2.17", "1"), ("2.28", "2")])

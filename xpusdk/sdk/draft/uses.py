@@ -27,6 +27,8 @@ _NAMED = 4
 # So many plugins with one prefix come and go between releases.
 _FAMILY = 4
 _OTHER_BUILD = re.compile(r"([_-](debug|dbg|static|asan|tsan|pic|d|g|p)|d)(?=\.(so|a)$)")
+# Nearly every conda package depends on some of these.
+_COMPILER_RUNTIME = re.compile(r"lib(gcc|stdcxx|gomp|gfortran)|_openmp_mutex")
 # A process that loads two copies of one of these stops.
 _ONE_PER_PROCESS = ("libiomp5.so", "libomp.so")
 
@@ -98,9 +100,14 @@ class _Draft:
             return []
         # Of a conda prefix, the package that was asked for counts, unless it only needs others.
         main = [each for each in self._new if each.entry.component == self._component]
-        if namesakes := self._namesakes(main) or ([] if main else self._namesakes(self._new)):
-            return namesakes
-        return self._central(main or self._new)
+        return self._namesakes(main or self._new) or self._central(main or self._stood_for())
+
+    def _stood_for(self) -> list[Library]:
+        """What a conda package with no library means. One with headers of its own means those."""
+        if self._sdk.contents[self._component].is_folder("include"):
+            return []
+        packages = ((each, package_name(self._sdk.archive_of(each).url).name) for each in self._new)
+        return [each for each, package in packages if not _COMPILER_RUNTIME.match(package)]
 
     def plugins(self, link: Sequence[Library]) -> tuple[list[Library], list[Library]]:
         """Return what may be dlopen'ed: the libraries that can load, and those that cannot."""
@@ -251,7 +258,7 @@ class _Draft:
             None,
             (package_name(self._archive.url).name * bool(self._archive.request), self._component),
         )
-        words = "|".join(re.escape(_plain(name)) for name in names)
+        words = "|".join(re.escape(_plain(re.sub("-dev(el)?$", "", name))) for name in names)
         return [
             each
             for each in libraries
