@@ -160,6 +160,7 @@ def test_the_draft_names_what_pkg_config_will_miss_and_no_path_of_a_header():
     [
         ("proto", {"include/proto.h": ""}, ["below"], None),
         ("libv-devel", {"include/more.h": ""}, ["v"], ["libv.so"]),
+        ("zlib", {"include/z.h": "", "lib/libv.so": Path("libv.so.1")}, ["v"], ["libv.so"]),
         ("everything", {}, ["only"], ["libw.so"]),
         ("nothing", {}, [], None),
     ],

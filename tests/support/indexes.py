@@ -6,14 +6,16 @@ import json
 from pathlib import Path
 
 from standin.compiler import shared_library
-from support.archives import entry, tar
+from support.archives import entry, link, tar
 from support.wheels import make_wheel
 
 PREFIX = "/build/_h_env" + "_placehold" * 20
 
 
 def conda_package(name, version, files, *depends, build="0", subdir="linux-64"):
-    """Add a package to ./channel. Files that hold PREFIX are marked for rewriting."""
+    """Add a package to ./channel. Files that hold PREFIX are marked, and a Path is a link."""
+    links = [link(path, str(to)) for path, to in files.items() if isinstance(to, Path)]
+    files = {path: data for path, data in files.items() if not isinstance(data, Path)}
     files = {path: data.encode() if isinstance(data, str) else data for path, data in files.items()}
     index = {"name": name, "version": version, "build": build, "build_number": int(build)}
     index |= {"depends": depends, "subdir": subdir, "license": "MIT"}
@@ -26,7 +28,8 @@ def conda_package(name, version, files, *depends, build="0", subdir="linux-64"):
             }
     for key, value in (("index", index), ("paths", {"paths_version": 1, "paths": paths})):
         files[f"info/{key}.json"] = json.dumps(value).encode()
-    data = bz2.compress(tar(*(entry(path, data, mode=0o755) for path, data in files.items())))
+    members = (entry(path, data, mode=0o755) for path, data in files.items())
+    data = bz2.compress(tar(*members, *links))
     for folder in (Path("channel", subdir), Path("channel/noarch")):
         if not folder.exists():
             folder.mkdir(parents=True)

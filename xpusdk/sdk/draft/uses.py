@@ -100,7 +100,14 @@ class _Draft:
             return []
         # Of a conda prefix, the package that was asked for counts, unless it only needs others.
         main = [each for each in self._new if each.entry.component == self._component]
+        main = main or self._behind_link_names()
         return self._namesakes(main or self._new) or self._central(main or self._stood_for())
+
+    def _behind_link_names(self) -> list[Library]:
+        """conda's zlib has only the name libz.so, and the file comes from another package."""
+        names = self._sdk.contents[self._component].names_in("lib")
+        named = set(map(self._sdk.libraries.get, names))
+        return [each for each in self._new if each in named]
 
     def _stood_for(self) -> list[Library]:
         """What a conda package with no library means. One with headers of its own means those."""
