@@ -190,6 +190,20 @@ def test_lock_settles_a_conflict_among_the_pins(vendor):
     cli("lock", "--check")
 
 
+def test_settling_a_conflict_pins_no_further_distro(xre4):
+    recipe = xre4.read_text().partition("[pins")[0]
+    sides = []
+    for distro in ("ubuntu", "centos"):
+        xre4.write_text(recipe)
+        cli("lock", "--distro", distro)
+        sides.append("[pins" + xre4.read_text().partition("[pins")[2])
+    cli("lock", "--distro", "ubuntu")
+    both = xre4.read_text()
+    xre4.write_text("{}<<<<<<< HEAD\n{}=======\n{}>>>>>>> a\n".format(recipe, *sides))
+    assert as_json("lock")["pinned"] == []
+    assert xre4.read_text() == both
+
+
 def test_a_variant_without_the_new_nightly_stays(sdk2026):
     for archive in build_mirror(Path("mirror"), "paddle-2026.01", only={"xhpc": "dev/20260301"}):
         if "ubuntu1604" in archive.name:

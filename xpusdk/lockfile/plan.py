@@ -302,6 +302,17 @@ def archives_by_url(lockfile: Lockfile, distros: Iterable[str]) -> dict[str, Arc
     return found
 
 
+def pinned_distros(lockfile: Lockfile) -> list[str]:
+    """Return the distros that were pinned, even if some pins are missing now, or the default."""
+    urls = {distro: set(archives_by_url(lockfile, [distro])) for distro in lockfile.distros}
+    whole = [distro for distro in urls if urls[distro] and urls[distro] <= lockfile.pins.keys()]
+    # A pin says nothing about a distro if another one explains it.
+    shared = set.intersection(*urls.values()) if len(urls) > 1 else set()
+    telling = lockfile.pins.keys() - shared.union(*(urls[distro] for distro in whole))
+    found = [distro for distro in urls if distro in whole or urls[distro] & telling]
+    return found or [lockfile.default_distro]
+
+
 def toolchain_of(lockfile: Lockfile, distro: str) -> tuple[Archive, ...]:
     """Return the toolchain's packages for a distro, the compiler's first."""
     if (component := lockfile.toolchain) is None:

@@ -15,7 +15,7 @@ from xpusdk.lockfile import edit
 from xpusdk.lockfile.bumps import changes_for, held_variant
 from xpusdk.lockfile.edit import Change
 from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans, make_plan
+from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans, make_plan, pinned_distros
 from xpusdk.lockfile.read import parse
 from xpusdk.lockfile.selection import is_ruled_out, require_known, select
 from xpusdk.operations.outdated import releases_of
@@ -99,7 +99,7 @@ class _Bump:
         self._settings = settings
         self._selection = select(self._old, settings.distro, settings.features)
         # After a hand edit of a URL, its pin is left over, and the archive has none.
-        self._hand_edited = _pinned_distros(self._old) if leftover_pins(self._old) else ()
+        self._hand_edited = pinned_distros(self._old) if leftover_pins(self._old) else ()
         self._published: dict[str, str] = {}
         self._is_changed = False
         self.text = project.text
@@ -232,14 +232,6 @@ def _successors(old: Lockfile, new: Lockfile, hand_edited: Collection[str]) -> d
         for before, after in archive_pairs(old, new, distro)
         if before.url != after.url and (before.pin or distro in hand_edited)
     }
-
-
-def _pinned_distros(lockfile: Lockfile) -> Collection[str]:
-    """Those whose other archives are pinned. One that several distros share says nothing."""
-    urls = {distro: archives_by_url(lockfile, [distro]).keys() for distro in lockfile.distros}
-    shared = set.intersection(*map(set, urls.values())) if len(urls) > 1 else set()
-    found = [distro for distro in urls if (urls[distro] - shared) & lockfile.pins.keys()]
-    return found or [lockfile.default_distro]
 
 
 def _require_no_pin_lost(new: Lockfile, hand_edited: Collection[str]) -> None:

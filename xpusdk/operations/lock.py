@@ -23,7 +23,14 @@ from xpusdk.fetcher.pinning import (
 from xpusdk.lockfile import edit
 from xpusdk.lockfile.merging import settled
 from xpusdk.lockfile.model import Lockfile
-from xpusdk.lockfile.plan import Archive, Plan, archives_by_url, covering_plans, missing_pins
+from xpusdk.lockfile.plan import (
+    Archive,
+    Plan,
+    archives_by_url,
+    covering_plans,
+    missing_pins,
+    pinned_distros,
+)
 from xpusdk.lockfile.read import parse, read_text
 from xpusdk.lockfile.selection import require_known
 from xpusdk.operations.trials import recipe_problems
@@ -76,12 +83,14 @@ def lock(
     """
     config = Config(settings)
     path = lockfile_path(config)
-    lockfile = parse(text := _without_conflict(path, config), str(path))
+    text = _without_conflict(path, found := read_text(path), config)
+    lockfile = parse(text, str(path))
     named = distros or [*filter(None, [config.distro])]
     require_known("distro", named, lockfile.distros)
     require_known("component", refresh or (), {**lockfile.components, **lockfile.requests})
-    # A refresh alone must not pin distros that were left unpinned on purpose.
-    fills_gaps, chosen = refresh is None or bool(named), named or list(lockfile.distros)
+    # Neither a refresh nor a merge may pin distros that were left unpinned on purpose.
+    fills_gaps = refresh is None or bool(named)
+    chosen = named or (list(lockfile.distros) if text == found else pinned_distros(lockfile))
     with open_client(config) as client:
         solved = solve_missing(client, lockfile, chosen if fills_gaps else ())
         lockfile = parse(with_solutions(text, solved.solutions), str(path))
@@ -110,8 +119,8 @@ def lock(
     )
 
 
-def _without_conflict(path: Path, config: Config) -> str:
-    if (text := settled(found := read_text(path), str(path))) != found:
+def _without_conflict(path: Path, found: str, config: Config) -> str:
+    if (text := settled(found, str(path))) != found:
         edit.replace(
             path, found, text, XpusdkError("the lockfile was edited while this command ran")
         )
