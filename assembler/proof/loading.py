@@ -195,11 +195,14 @@ def _has_unmarked_packed_relocations(binary: Binary) -> bool:
 def static_tls(graph: Graph) -> Iterator[Finding]:
     """Yield the libraries that take more static TLS than glibc keeps for what is dlopen'ed."""
     size_of = cache(lambda path: static_tls_size(graph.loader.binaries[path]))
+    libraries = (root for root in graph.roots if not graph.native[root].is_program)
+    totals = {root: sum(map(size_of, graph.loads[root].scope)) for root in libraries}
+    # Only these are ranked, because `binds_at_once` may read a whole symbol table.
+    demanding = [root for root, total in totals.items() if total > _LITTLE_STATIC_TLS]
     reported = set()
-    for root in sorted(graph.roots, key=graph.binds_at_once, reverse=True):
-        scope = () if graph.native[root].is_program else graph.loads[root].scope
-        total = sum(map(size_of, scope))
-        if total > _LITTLE_STATIC_TLS and (largest := max(scope, key=size_of)) not in reported:
+    for root in sorted(demanding, key=graph.binds_at_once, reverse=True):
+        total, largest = totals[root], max(graph.loads[root].scope, key=size_of)
+        if largest not in reported:
             reported.add(largest)
             text = (
                 f"loading {root} takes {total:,} bytes of static TLS, most of it for {largest}. "

@@ -5,7 +5,8 @@ Damage in them ends in a crash or a failed assertion. Damage to code or data can
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from array import array
+from functools import cached_property
 from itertools import compress, pairwise
 from typing import NamedTuple
 
@@ -17,10 +18,11 @@ from xpusdk.elf.symbols import symbol_count, sysv_hash
 from xpusdk.text import raw
 
 _MAX_SPAN = 1 << 40
-# Hashing names is slow in Python, so a large library is sampled.
 # What a lookup accepts: global, weak and unique; untyped, data, code, common, TLS and IFUNC.
 _BINDINGS, _SYMBOL_TYPES = (1, 2, 10), (0, 1, 2, 5, 6, 10)
+# Hashing names is slow in Python, so a large library is sampled.
 _LOOKED_UP_AT_MOST = 2000
+_MISCOUNTED = "its relative relocations are miscounted"
 
 
 class _Relocations(NamedTuple):
@@ -34,6 +36,15 @@ class _Relocations(NamedTuple):
     lazy: frozenset[int]
 
 
+class _Table(NamedTuple):
+    """A table of relocations, by column. Real libraries have a million rows."""
+
+    targets: array[int]
+    infos: array[int]
+    addends: array[int]
+    distinct_infos: set[int]
+
+
 _TYPES = {
     "x86_64": _Relocations(
         frozenset({0, 1, 2, 5, 6, 7, 8, 10, 16, 17, 18, 32, 33, 36, 37, 38}),
@@ -45,7 +56,6 @@ _TYPES = {
         frozenset({0, 257, 258, *range(1024, 1033)}), 1027, 1030, frozenset({0, 1026, 1031, 1032})
     ),
 }
-_TABLES = ((elf.DT_RELA, elf.DT_RELASZ), (elf.DT_JMPREL, elf.DT_PLTRELSZ))
 _ARRAYS = ((elf.DT_INIT_ARRAY, elf.DT_INIT_ARRAYSZ), (elf.DT_FINI_ARRAY, elf.DT_FINI_ARRAYSZ))
 
 
@@ -70,7 +80,7 @@ def static_tls_size(binary: Binary) -> int:
         if not size or not (types := _TYPES.get(binary.target.arch)):
             return 0
         file = _File(image, binary)
-        infos = set(file.table(*_TABLES[0])[1::3])
+        infos = file.eager.distinct_infos
         indexes = (info >> 32 for info in infos if info & 0xFFFFFFFF == types.static_tls)
         return size if any(not index or file.symbol(index)[2] for index in indexes) else 0
 
@@ -90,11 +100,30 @@ class _File:
         self._loads = image.segments_of(elf.PT_LOAD)
         self._count = symbol_count(image, self._tags)
 
-    def table(self, start: int, size: int) -> Sequence[int]:
+    @cached_property
+    def eager(self) -> _Table:
+        """The relocations that are always applied at load time."""
+        return self._relocations(elf.DT_RELA, elf.DT_RELASZ, self._tags.get(elf.DT_RELACOUNT, 0))
+
+    @cached_property
+    def lazy(self) -> _Table:
+        """The relocations of the PLT."""
+        return self._relocations(elf.DT_JMPREL, elf.DT_PLTRELSZ, 0)
+
+    def _relocations(self, start: int, size: int, relative: int) -> _Table:
+        """The first `relative` rows are most of a table, and must all have one info."""
+        words = self._words(start, size)
+        _require(len(words) % 3 == 0, "a relocation is cut short")
+        infos = words[1::3]
+        is_uniform = relative <= len(infos) and infos[:relative] == infos[:1] * relative
+        _require(is_uniform, _MISCOUNTED)
+        return _Table(words[0::3], infos, words[2::3], {*infos[:1], *infos[relative:]})
+
+    def _words(self, start: int, size: int) -> array[int]:
         """Return the 64-bit words of the table that two tags describe."""
         _require((start in self._tags) == (size in self._tags), "a table has no place or no size")
         if not (length := self._tags.get(size)):
-            return ()
+            return array("Q")
         _require(self._is_mapped(self._tags[start], length), "a table is in no segment")
         return self._image.words("Q", self._image.offset_of(self._tags[start]), length)
 
@@ -179,7 +208,7 @@ class _File:
             is_inside = not buckets or first <= min(buckets) <= max(buckets) < self._count
             _require(is_inside, "its hash table leads to no symbol")
         strings, symbols = self._offset_of_tag(elf.DT_STRTAB), self._binary.symbols
-        used = {info >> 32 for each in _TABLES for info in set(self.table(*each)[1::3])} - {0}
+        used = {info >> 32 for info in self.eager.distinct_infos | self.lazy.distinct_infos} - {0}
         _require(max(used, default=-1) < self._count, "a relocation names no symbol")
         for index in sorted(used)[:_LOOKED_UP_AT_MOST]:
             offset, info, section = self.symbol(index)
@@ -193,20 +222,16 @@ class _File:
         """Each must be of a known type, and write inside a writable segment."""
         if not (types := _TYPES.get(self._binary.target.arch)):
             return
-        tags, (eager, lazy) = self._tags, (self.table(*each) for each in _TABLES)
+        tags, eager, lazy = self._tags, self.eager.infos, self.lazy.infos
         _require(not eager or tags.get(elf.DT_RELAENT) == 24, "its relocations have the wrong size")
         _require(not lazy or tags.get(elf.DT_PLTREL) == elf.DT_RELA, "its PLT is of the wrong kind")
         _require(not lazy or self._is_mapped(tags.get(elf.DT_PLTGOT, -1), 8), "it has no GOT")
-        for table, known in ((eager, types.known), (lazy, types.lazy)):
-            _require(len(table) % 3 == 0, "a relocation is cut short")
-            kinds = {info & 0xFFFFFFFF for info in set(table[1::3])}
+        for table, known in ((self.eager, types.known), (self.lazy, types.lazy)):
+            kinds = {info & 0xFFFFFFFF for info in table.distinct_infos}
             _require(kinds <= known, "a relocation is of an unknown type")
-            self._check_targets([*compress(table[0::3], table[1::3])])
-        count = tags.get(elf.DT_RELACOUNT, 0)
-        is_relative = 3 * count <= len(eager) and set(eager[1 : 3 * count : 3]) <= {types.relative}
-        _require(is_relative, "its relative relocations are miscounted")
-        for each in _ARRAYS:
-            self._check_functions(each, eager, types)
+            self._check_targets([*compress(table.targets, table.infos)])
+        _require(not tags.get(elf.DT_RELACOUNT) or eager[0] == types.relative, _MISCOUNTED)
+        self._check_constructors(types)
 
     def _check_targets(self, targets: list[int]) -> None:
         has_text = elf.DT_TEXTREL in self._tags or self._tags.get(elf.DT_FLAGS, 0) & elf.DF_TEXTREL
@@ -214,19 +239,19 @@ class _File:
             is_writable = self._is_mapped(target, 4, 0 if has_text else elf.PF_W)
             _require(is_writable, "a relocation writes to no writable segment")
 
-    def _check_functions(
-        self, tags: tuple[int, int], eager: Sequence[int], types: _Relocations
-    ) -> None:
-        """Each slot of an array of constructors must be relocated to some code."""
-        size, start = 8 * len(self.table(*tags)), self._tags.get(tags[0], 0)
+    def _check_constructors(self, types: _Relocations) -> None:
+        """Each slot of the arrays of constructors and destructors must be relocated to code."""
+        slots = {
+            self._tags[start] + 8 * number
+            for start, size in _ARRAYS
+            for number in range(len(self._words(start, size)))
+        }
         if self._image.kind == elf.ET_EXEC or elf.DT_RELR in self._tags or elf.DT_REL in self._tags:
             return
-        slots, targets = range(start, start + size, 8), eager[0::3]
-        rows = [*compress(range(len(targets)), map(slots.__contains__, targets))] if size else []
-        _require(
-            len({targets[row] for row in rows}) == len(slots), "a constructor is not relocated"
-        )
-        for info, addend in (eager[3 * row + 1 : 3 * row + 3] for row in rows):
+        targets, infos, addends, _ = self.eager
+        rows = [*compress(range(len(targets)), map(slots.__contains__, targets))]
+        _require({targets[row] for row in rows} == slots, "a constructor is not relocated")
+        for info, addend in ((infos[row], addends[row]) for row in rows):
             is_code = info != types.relative or self._is_mapped(addend, 1, elf.PF_X)
             _require(info and is_code, "a constructor is not executable")
 
