@@ -5,6 +5,7 @@ Damage in them ends in a crash or a failed assertion. Damage to code or data can
 
 from __future__ import annotations
 
+import sys
 from array import array
 from functools import cached_property
 from itertools import compress, pairwise
@@ -22,7 +23,6 @@ _MAX_SPAN = 1 << 40
 _BINDINGS, _SYMBOL_TYPES = (1, 2, 10), (0, 1, 2, 5, 6, 10)
 # Hashing names is slow in Python, so a large library is sampled.
 _LOOKED_UP_AT_MOST = 2000
-_MISCOUNTED = "its relative relocations are miscounted"
 
 
 class _Relocations(NamedTuple):
@@ -37,12 +37,12 @@ class _Relocations(NamedTuple):
 
 
 class _Table(NamedTuple):
-    """A table of relocations, by column. Real libraries have a million rows."""
+    """A table of relocations, by column. Real libraries have 300,000 rows."""
 
     targets: array[int]
-    infos: array[int]
+    kinds: array[int]
+    symbols: array[int]
     addends: array[int]
-    distinct_infos: set[int]
 
 
 _TYPES = {
@@ -80,8 +80,7 @@ def static_tls_size(binary: Binary) -> int:
         if not size or not (types := _TYPES.get(binary.target.arch)):
             return 0
         file = _File(image, binary)
-        infos = file.eager.distinct_infos
-        indexes = (info >> 32 for info in infos if info & 0xFFFFFFFF == types.static_tls)
+        indexes = compress(file.eager.symbols, map(types.static_tls.__eq__, file.eager.kinds))
         return size if any(not index or file.symbol(index)[2] for index in indexes) else 0
 
 
@@ -103,21 +102,19 @@ class _File:
     @cached_property
     def eager(self) -> _Table:
         """The relocations that are always applied at load time."""
-        return self._relocations(elf.DT_RELA, elf.DT_RELASZ, self._tags.get(elf.DT_RELACOUNT, 0))
+        return self._relocations(elf.DT_RELA, elf.DT_RELASZ)
 
     @cached_property
     def lazy(self) -> _Table:
         """The relocations of the PLT."""
-        return self._relocations(elf.DT_JMPREL, elf.DT_PLTRELSZ, 0)
+        return self._relocations(elf.DT_JMPREL, elf.DT_PLTRELSZ)
 
-    def _relocations(self, start: int, size: int, relative: int) -> _Table:
-        """The first `relative` rows are most of a table, and must all have one info."""
+    def _relocations(self, start: int, size: int) -> _Table:
         words = self._words(start, size)
         _require(len(words) % 3 == 0, "a relocation is cut short")
-        infos = words[1::3]
-        is_uniform = relative <= len(infos) and infos[:relative] == infos[:1] * relative
-        _require(is_uniform, _MISCOUNTED)
-        return _Table(words[0::3], infos, words[2::3], {*infos[:1], *infos[relative:]})
+        # The low half of r_info is the type, and the high half is the symbol.
+        halves, low = array("I", words[1::3].tobytes()), int(sys.byteorder == "big")
+        return _Table(words[0::3], halves[low::2], halves[1 - low :: 2], words[2::3])
 
     def _words(self, start: int, size: int) -> array[int]:
         """Return the 64-bit words of the table that two tags describe."""
@@ -208,9 +205,9 @@ class _File:
             is_inside = not buckets or first <= min(buckets) <= max(buckets) < self._count
             _require(is_inside, "its hash table leads to no symbol")
         strings, symbols = self._offset_of_tag(elf.DT_STRTAB), self._binary.symbols
-        used = {info >> 32 for info in self.eager.distinct_infos | self.lazy.distinct_infos} - {0}
-        _require(max(used, default=-1) < self._count, "a relocation names no symbol")
-        for index in sorted(used)[:_LOOKED_UP_AT_MOST]:
+        used = sorted({*filter(None, self.eager.symbols + self.lazy.symbols)})
+        _require(not used or used[-1] < self._count, "a relocation names no symbol")
+        for index in used[:_LOOKED_UP_AT_MOST]:
             offset, info, section = self.symbol(index)
             if section and info >> 4 != elf.STB_LOCAL:
                 name = raw(self._image.text_at(strings + offset))
@@ -222,15 +219,16 @@ class _File:
         """Each must be of a known type, and write inside a writable segment."""
         if not (types := _TYPES.get(self._binary.target.arch)):
             return
-        tags, eager, lazy = self._tags, self.eager.infos, self.lazy.infos
+        tags, eager, lazy = self._tags, self.eager.kinds, self.lazy.kinds
         _require(not eager or tags.get(elf.DT_RELAENT) == 24, "its relocations have the wrong size")
         _require(not lazy or tags.get(elf.DT_PLTREL) == elf.DT_RELA, "its PLT is of the wrong kind")
         _require(not lazy or self._is_mapped(tags.get(elf.DT_PLTGOT, -1), 8), "it has no GOT")
         for table, known in ((self.eager, types.known), (self.lazy, types.lazy)):
-            kinds = {info & 0xFFFFFFFF for info in table.distinct_infos}
-            _require(kinds <= known, "a relocation is of an unknown type")
-            self._check_targets([*compress(table.targets, table.infos)])
-        _require(not tags.get(elf.DT_RELACOUNT) or eager[0] == types.relative, _MISCOUNTED)
+            _require(known.issuperset(table.kinds), "a relocation is of an unknown type")
+            self._check_targets([*compress(table.targets, table.kinds)])
+        count = tags.get(elf.DT_RELACOUNT, 0)
+        is_relative = eager[:count].count(types.relative) == count
+        _require(is_relative, "its relative relocations are miscounted")
         self._check_constructors(types)
 
     def _check_targets(self, targets: list[int]) -> None:
@@ -248,12 +246,12 @@ class _File:
         }
         if self._image.kind == elf.ET_EXEC or elf.DT_RELR in self._tags or elf.DT_REL in self._tags:
             return
-        targets, infos, addends, _ = self.eager
+        targets, kinds, _, addends = self.eager
         rows = [*compress(range(len(targets)), map(slots.__contains__, targets))]
         _require({targets[row] for row in rows} == slots, "a constructor is not relocated")
-        for info, addend in ((infos[row], addends[row]) for row in rows):
-            is_code = info != types.relative or self._is_mapped(addend, 1, elf.PF_X)
-            _require(info and is_code, "a constructor is not executable")
+        for kind, addend in ((kinds[row], addends[row]) for row in rows):
+            is_code = kind != types.relative or self._is_mapped(addend, 1, elf.PF_X)
+            _require(kind and is_code, "a constructor is not executable")
 
     def _check_hash(self, code: int, name: int) -> None:
         text = self._image.text_at(self._offset_of_tag(elf.DT_STRTAB) + name)
