@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from array import array
 from functools import cached_property
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
@@ -239,19 +239,24 @@ class _File:
 
     def _check_constructors(self, types: _Relocations) -> None:
         """Each slot of the arrays of constructors and destructors must be relocated to code."""
-        slots = {
-            self._tags[start] + 8 * number
-            for start, size in _ARRAYS
-            for number in range(len(self._words(start, size)))
-        }
+        arrays = [slots for each in _ARRAYS if (slots := self._slots(*each))]
         if self._image.kind == elf.ET_EXEC or elf.DT_RELR in self._tags or elf.DT_REL in self._tags:
             return
         targets, kinds, _, addends = self.eager
-        rows = [*compress(range(len(targets)), map(slots.__contains__, targets))]
-        _require({targets[row] for row in rows} == slots, "a constructor is not relocated")
+        unrelocated = "a constructor is not relocated"
+        # A damaged size may span millions of slots, which must not be put into a set.
+        _require(all(len(each) <= len(targets) for each in arrays), unrelocated)
+        wanted = set(chain(*arrays))
+        rows = [*compress(range(len(targets)), map(wanted.__contains__, targets))] if wanted else []
+        _require({targets[row] for row in rows} == wanted, unrelocated)
         for kind, addend in ((kinds[row], addends[row]) for row in rows):
             is_code = kind != types.relative or self._is_mapped(addend, 1, elf.PF_X)
             _require(kind and is_code, "a constructor is not executable")
+
+    def _slots(self, start: int, size: int) -> range:
+        """Return the address of each word of the array that two tags describe."""
+        first = self._tags.get(start, 0)
+        return range(first, first + 8 * len(self._words(start, size)), 8)
 
     def _check_hash(self, code: int, name: int) -> None:
         text = self._image.text_at(self._offset_of_tag(elf.DT_STRTAB) + name)
