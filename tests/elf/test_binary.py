@@ -40,6 +40,7 @@ def readelf(*arguments):
     return run("readelf", "-W", *arguments, env={"LC_ALL": "C"}).stdout
 
 
+@pytest.mark.quick_cases(7)
 @pytest.mark.parametrize("make", FILES.values(), ids=FILES)
 @pytest.mark.parametrize("has_sections", [True, False])
 def test_names_paths_and_symbols_are_as_readelf_shows(make, has_sections):

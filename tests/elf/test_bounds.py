@@ -10,9 +10,10 @@ from standin.compiler import shared_library
 from support.vendor import CALLS_V, compiled
 from support.work import at_most, damaged
 from xpusdk.elf import format as elf
-from xpusdk.elf.binary import code_hash, library_names_in, read_binary
+from xpusdk.elf.binary import code_hash, read_binary
 from xpusdk.elf.image import DamagedElfError
 from xpusdk.elf.loader import Loader
+from xpusdk.elf.opened_names import library_names_in
 from xpusdk.elf.soundness import require_sound
 from xpusdk.elf.stub import make_stub
 
@@ -24,11 +25,12 @@ def read_all(path):
     if binary := read_binary(path, "it"):
         symbols = binary.symbols
         _ = symbols.imports, symbols.exports, symbols.unique, symbols.is_hashed(b"v")
-        code_hash(path, "it"), library_names_in(path, "it")
+        code_hash(path, "it"), library_names_in(binary)
         require_sound(binary)
         make_stub(binary, "liba.so")
 
 
+@pytest.mark.slow
 def test_a_damaged_library_is_read_or_refused():
     data = compiled(Path("a.so"), CALLS_V, soname="a.so", version="A_1").read_bytes()
     read_all("a.so")
@@ -86,6 +88,7 @@ COSTLY = {
 }
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("make", "reason"), COSTLY.values(), ids=COSTLY)
 def test_a_costly_file_is_refused_early(make, reason):
     Path("a.so").write_bytes(make())
@@ -96,7 +99,14 @@ def test_a_costly_file_is_refused_early(make, reason):
 def test_constant_data_that_repeats_a_suffix_is_searched_once():
     source = f'const char a[] = "{".so" * 100_000}!", b[] = "libb.so.1";'
     compiled(Path("a.so"), source)
-    assert library_names_in("a.so", "it") == {"libb.so.1"}
+    assert library_names_in(read_binary("a.so", "it")) == {"libb.so.1"}
+
+
+@pytest.mark.parametrize("start", [MB - 300, MB - 5, MB, MB + 120])
+def test_a_name_is_whole_wherever_the_constants_are_cut(start):
+    source = f'const struct {{ char gap[{start}], name[16]; }} a = {{"", "libplugin.so.1"}};'
+    compiled(Path("a.so"), source)
+    assert library_names_in(read_binary("a.so", "it")) == {"libplugin.so.1"}
 
 
 def test_a_chain_of_rpaths_searches_each_folder_once():

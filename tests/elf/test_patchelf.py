@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from support.commands import run
+from support.relocations import early_relocations
 from support.vendor import compiled
 from xpusdk.elf.binary import code_hash, read_binary
-from xpusdk.elf.patchelf import Patch, patch_file
+from xpusdk.elf.patchelf import Patch, patch_file, run_patchelf
 from xpusdk.elf.private_symbols import plain_symbol, private_symbol, tag_of
 from xpusdk.elf.symbols import gnu_hash
 
@@ -52,3 +53,13 @@ def test_debug_data_goes_and_the_symbol_table_stays(loaders, was_patched):
     assert small.stat().st_size < kept.stat().st_size - 40_000
     assert " t inner" in run("nm", small).stdout
     assert loaders[0].call(small).stdout == "3 "
+
+
+@pytest.mark.parametrize("notes", [2, 3, 4, 6])
+def test_the_relocation_tables_stay_together(loaders, notes):
+    file = compiled(Path("a.so"), early_relocations(notes))
+    run_patchelf(["--set-soname", "first.so"], file, Path("plain.so"), "a")
+    assert read_binary("plain.so", "a").has_parted_relocations
+    for name in ("first.so", "second.so"):
+        file = patched(file, name, soname=name)
+        assert {loader.call(file).stdout for loader in loaders} == {"3 "}

@@ -20,6 +20,7 @@ SUM = "{ datum++; return datum + old() + new() + local + picked(); }"
 TOTAL = 6 + 10 + 26 + 2 + 3
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 @pytest.mark.parametrize("version", [None, "V_1"])
 @pytest.mark.parametrize("stripped", [False, True])

@@ -27,8 +27,10 @@ _CODE_SECTIONS = (
 _PAGE = 0x1000
 # Some kernels for these machines have larger pages, as those of RHEL 8 and Kylin for aarch64 do.
 _LARGEST_PAGES = {"aarch64": 0x10000, "ppc64le": 0x10000, "loongarch64": 0x4000}
+# The first glibc that does not take the two relocation tables for one, and the machines before it.
+JOINS_RELOCATIONS_UNTIL = (2, 23)
+_WITH_OLD_GLIBC = ("x86_64", "aarch64", "ppc64le", "s390x")
 _DF_1_NOOPEN, _DF_1_NODEFLIB = 0x40, 0x800
-_LIBRARY_SUFFIX = re.compile(rb"\.so(\.[\w%]{1,64}){0,8}\0")
 _READ_AT_ONCE = 1 << 20
 # Each address is looked for in every segment, and each needed name in every folder.
 _MAX_SEGMENTS, _MAX_NAMES = 512, 4096
@@ -69,10 +71,14 @@ class Binary(NamedTuple):
     # Whether its segments have the alignment that they claim, as glibc before 2.35 demands.
     is_aligned: bool
     has_packed_relocations: bool
+    # Whether the PLT's relocations do not follow the others, as patchelf may leave them.
+    has_parted_relocations: bool
     # Whether it was linked with `-z nodlopen`, and with `-z nodefaultlib`.
     forbids_dlopen: bool
     ignores_default_folders: bool
     symbols: Symbols
+    # After an assembly: each private name for dlopen that it may have, and what that stands for.
+    plain_texts: tuple[tuple[str, str], ...] = ()
 
     @property
     def has_small_pages(self) -> bool:
@@ -168,6 +174,7 @@ def _binary(image: Image, path: str, label: str) -> Binary:
         page_size=math.gcd(*(math.gcd(s.align, s.address - s.offset) for s in loads)),
         is_aligned=not any((s.address - s.offset) % max(s.align, 1) for s in loads),
         has_packed_relocations=elf.DT_RELR in dynamic.tags,
+        has_parted_relocations=has_parted_relocations(image),
         forbids_dlopen=bool(flags & _DF_1_NOOPEN),
         ignores_default_folders=bool(flags & _DF_1_NODEFLIB),
         symbols=Symbols(
@@ -178,6 +185,17 @@ def _binary(image: Image, path: str, label: str) -> Binary:
             {index: need.library for index, need in needed.items()},
         ),
     )
+
+
+def has_parted_relocations(image: Image) -> bool:
+    """An old glibc reads the two tables as one when it binds at once, as for Python."""
+    tags = dict(image.dynamic())
+    size, plt_size = tags.get(elf.DT_RELASZ), tags.get(elf.DT_PLTRELSZ)
+    if image.target.arch not in _WITH_OLD_GLIBC or not (size and plt_size):
+        return False
+    plt = tags.get(elf.DT_JMPREL, 0)
+    # Some linkers count the PLT's in with the others.
+    return tags.get(elf.DT_RELA, 0) + size not in (plt, plt + plt_size)
 
 
 def trailing_bytes(binary: Binary) -> int:
@@ -282,21 +300,3 @@ def _isa_level(image: Image) -> int:
 
 def _rounded(size: int, align: int) -> int:
     return size + -size % align
-
-
-def library_names_in(path: str, label: str) -> set[str]:
-    """The strings in a binary's constant data that look like the name of a library."""
-    names = set()
-    with open_image(path, label) as image:
-        for name, section in image.named_sections():
-            if not name.startswith(".rodata") or section.kind != elf.SHT_PROGBITS:
-                continue
-            end = section.offset + section.size
-            for offset in range(section.offset, end, _READ_AT_ONCE):
-                # The pieces overlap, so that each name is whole in one of them.
-                data = image.read(offset, min(_READ_AT_ONCE + 256, end - offset))
-                for suffix in _LIBRARY_SUFFIX.finditer(data):
-                    before = data[max(suffix.start() - 128, 0) : suffix.start()]
-                    stem = re.split(rb"[^\w.+%-]", before)[-1]
-                    names.add((stem + suffix[0][:-1]).decode())
-    return names

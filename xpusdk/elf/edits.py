@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from xpusdk.elf import format as elf
 from xpusdk.elf.image import Image
 from xpusdk.elf.private_symbols import plain_symbol
-from xpusdk.elf.symbols import symbol_names, sysv_hash
+from xpusdk.elf.symbols import symbol_names, sysv_hash, sysv_word
 from xpusdk.text import raw
+
+_WORD = 8
 
 
 def room_for(names: Mapping[bytes, bytes]) -> str:
@@ -24,8 +26,7 @@ def rename_symbols(image: Image, names: Mapping[bytes, bytes], *, is_symbolic: b
     entries, room = image.dynamic(), room_for(names)
     tags = dict(entries)
     strings, table = (image.offset_of(tags[tag]) for tag in (elf.DT_STRTAB, elf.DT_SYMTAB))
-    needed = (value for tag, value in entries if tag == elf.DT_NEEDED)
-    start = next(value for value in needed if image.text_at(strings + value) == room)
+    start = _needed_entry(image, room)
     old, offsets, position = symbol_names(image), {}, start
     for plain, name in names.items():
         image.write(f"{len(name) + 1}s", strings + position, name)
@@ -41,7 +42,7 @@ def rename_symbols(image: Image, names: Mapping[bytes, bytes], *, is_symbolic: b
 
 
 def _rebuild_sysv_hash(image: Image, start: int) -> None:
-    word = "Q" if image.target.arch in ("s390x", "sw_64") else "I"
+    word = sysv_word(image)
     bucket_count, chain_count = image.unpack(f"2{word}", start)
     buckets, chains = [0] * bucket_count, [0] * chain_count
     for index, name in enumerate(symbol_names(image)):
@@ -64,19 +65,38 @@ def shorten_to_rpath(image: Image, search_path: str) -> None:
     _write_dynamic(image, entries)
 
 
-def rejoin_relocations(image: Image, before: Mapping[int, int]) -> None:
-    """Put back a relocation table that patchelf has moved away from the PLT's, if there is room.
+def room_for_relocations(image: Image) -> str:
+    """Return a made-up library name in which both relocation tables fit, once they are aligned."""
+    tags = dict(image.dynamic())
+    return "%" * (_WORD + tags[elf.DT_RELASZ] + tags[elf.DT_PLTRELSZ])
 
-    glibc 2.17 reads the two as one table. `before` has the dynamic tags of the unpatched file.
+
+def join_relocations(image: Image) -> None:
+    """Copy both relocation tables to one place, and point the dynamic table there.
+
+    patchelf has added `room_for_relocations` as a NEEDED entry, which now goes.
     """
+    entries, room = image.dynamic(), room_for_relocations(image)
+    tags = dict(entries)
+    name = _needed_entry(image, room)
+    eager, lazy = (
+        image.read(image.offset_of(tags[start]), tags[size])
+        for start, size in ((elf.DT_RELA, elf.DT_RELASZ), (elf.DT_JMPREL, elf.DT_PLTRELSZ))
+    )
+    address = tags[elf.DT_STRTAB] + name
+    address += -address % _WORD
+    image.write(f"{len(eager + lazy)}s", image.offset_of(address), eager + lazy)
+    moved = {elf.DT_RELA: address, elf.DT_JMPREL: address + len(eager)}
+    entries.remove((elf.DT_NEEDED, name))
+    _write_dynamic(image, [*((tag, moved.get(tag, n)) for tag, n in entries), (elf.DT_NULL, 0)])
+
+
+def _needed_entry(image: Image, name: str) -> int:
+    """The place of a needed name in the string table."""
     entries = image.dynamic()
-    tags, start, size = dict(entries), before.get(elf.DT_RELA), before.get(elf.DT_RELASZ, 0)
-    if start is None or tags.get(elf.DT_RELA) == start or tags.get(elf.DT_JMPREL) != start + size:
-        return
-    header, offset = image.header, image.offset_of(start)
-    if offset >= header.segments + header.segment_count * header.segment_size:
-        image.write(f"{size}s", offset, image.read(image.offset_of(tags[elf.DT_RELA]), size))
-        _write_dynamic(image, [(tag, start if tag == elf.DT_RELA else n) for tag, n in entries])
+    strings = image.offset_of(dict(entries)[elf.DT_STRTAB])
+    needed = (value for tag, value in entries if tag == elf.DT_NEEDED)
+    return next(value for value in needed if image.text_at(strings + value) == name)
 
 
 def rename_filters(image: Image, names: Mapping[str, str]) -> None:

@@ -99,7 +99,8 @@ class Image:
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         """Return one record of a `struct` layout."""
-        return next(self.rows(layout, offset, 1))
+        layout = self._order + layout
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
     def rows(self, layout: str, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
         """Yield `count` records of a `struct` layout."""
@@ -151,6 +152,14 @@ class Image:
                         break
                     entries.append((tag, value))
         return entries
+
+
+def places_of_word(table: array[int], value: int) -> Iterator[int]:
+    """Yield each index of a rare value. Searching bytes is much faster than comparing numbers."""
+    data, word, place = table.tobytes(), array(table.typecode, [value]).tobytes(), -1
+    while (place := data.find(word, place + 1)) >= 0:
+        if place % len(word) == 0:
+            yield place // len(word)
 
 
 @contextmanager

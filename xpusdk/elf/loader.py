@@ -67,9 +67,10 @@ class Loader:
         self._folders = {""}
         # A library is met again in the load of each file above it.
         self.search_folders = cache(self._search_folders)
-        for path in (*binaries, *self._others):
-            while (path := posixpath.dirname(path)) not in self._folders:
-                self._folders.add(path)
+        for folder in {path.rpartition("/")[0] for path in (*binaries, *self._others)}:
+            while folder not in self._folders:
+                self._folders.add(folder)
+                folder = posixpath.dirname(folder)
 
     def _search_folders(self, path: str) -> list[str]:
         """The folders of the tree that the file's own search path leads to."""

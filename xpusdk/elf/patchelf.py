@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from xpusdk.elf import edits, skeleton
-from xpusdk.elf.binary import Binary, read_binary
+from xpusdk.elf.binary import Binary, has_parted_relocations, read_binary
 from xpusdk.elf.debug_data import write_without_debug_data
 from xpusdk.elf.image import open_image
 from xpusdk.elf.opened_names import TextPlace, write_texts
@@ -57,6 +57,7 @@ class Patch(NamedTuple):
             soname=self.soname or binary.soname,
             wants_executable_stack=binary.wants_executable_stack
             and not self.clears_executable_stack,
+            has_parted_relocations=False,
             # patchelf sorts the new names, and puts them first.
             needed=(*sorted(self.added), *needed[:end], *sorted(self.appended), *needed[end:]),
             filters=tuple(renamed.get(name, name) for name in binary.filters),
@@ -102,7 +103,8 @@ def _only_shortens_the_path(patch: Patch, binary: Binary) -> bool:
     """That takes one entry of the dynamic table, and works on every architecture."""
     count = len(patch.search_path)
     is_tail = count > 0 and binary.search_path[-count:] == patch.search_path
-    return is_tail and patch == Patch(patch.search_path, "RPATH")
+    is_all = patch == Patch(patch.search_path, "RPATH") and not binary.has_parted_relocations
+    return is_tail and is_all
 
 
 def _rewrite(
@@ -121,10 +123,8 @@ def _rewrite(
         write_without_debug_data(source, scratch / "stripped", label)
         source = str(scratch / "stripped")
     _run_on_skeleton(arguments, source, target, label)
-    with open_image(source, label) as image:
-        before = dict(image.dynamic())
+    _keep_relocations_together(arguments, source, target, label, scratch)
     with open_image(str(target), f"the patched {label}", writable=True) as image:
-        edits.rejoin_relocations(image, before)
         if filters:
             edits.rename_filters(image, filters)
         if patch.appended:
@@ -136,6 +136,20 @@ def _rewrite(
     if symbols or patch.is_symbolic:
         with open_image(str(target), f"the patched {label}", writable=True) as image:
             edits.rename_symbols(image, symbols, is_symbolic=patch.is_symbolic)
+
+
+def _keep_relocations_together(
+    arguments: list[str], source: str, target: Path, label: str, scratch: Path
+) -> None:
+    """patchelf may move one table away from the other. It then runs again, with room for both."""
+    with open_image(str(target), f"the patched {label}") as image:
+        if not has_parted_relocations(image):
+            return
+        (scratch / "tables").write_text(edits.room_for_relocations(image))
+    target.unlink()
+    _run_on_skeleton([*arguments, "--add-needed", f"@{scratch}/tables"], source, target, label)
+    with open_image(str(target), f"the patched {label}", writable=True) as image:
+        edits.join_relocations(image)
 
 
 def _arguments(patch: Patch, filters: Mapping[str, str]) -> list[str]:
@@ -213,5 +227,7 @@ def _facts(binary: Binary) -> str:
         f"SONAME {binary.soname}, NEEDED {' '.join(binary.needed)}, "
         f"versions {' '.join(versioned) or 'none'}, "
         f"{binary.path_kind or 'no search path'} {':'.join(binary.search_path)}, "
-        f"pages of {page} bytes, {'an' if binary.wants_executable_stack else 'no'} executable stack"
+        f"pages of {page} bytes, "
+        f"{'an' if binary.wants_executable_stack else 'no'} executable stack, "
+        f"{'parted' if binary.has_parted_relocations else 'joined'} relocation tables"
     )

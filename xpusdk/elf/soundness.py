@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import sys
 from array import array
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
 from xpusdk.elf.binary import Binary
-from xpusdk.elf.image import Image, open_image
+from xpusdk.elf.image import Image, open_image, places_of_word
 from xpusdk.elf.stub import LOADER_SECTION
 from xpusdk.elf.symbols import symbol_count, sysv_hash
 from xpusdk.text import raw
@@ -80,7 +81,9 @@ def static_tls_size(binary: Binary) -> int:
         if not size or not (types := _TYPES.get(binary.target.arch)):
             return 0
         file = _File(image, binary)
-        indexes = compress(file.eager.symbols, map(types.static_tls.__eq__, file.eager.kinds))
+        indexes = (
+            file.eager.symbols[n] for n in places_of_word(file.eager.kinds, types.static_tls)
+        )
         return size if any(not index or file.symbol(index)[2] for index in indexes) else 0
 
 
@@ -98,6 +101,8 @@ class _File:
         self._tags = dict(image.dynamic())
         self._loads = image.segments_of(elf.PT_LOAD)
         self._count = symbol_count(image, self._tags)
+        # These come first, and the loader reads nothing of them but the target and the addend.
+        self._relative_count = self._tags.get(elf.DT_RELACOUNT, 0)
 
     @cached_property
     def eager(self) -> _Table:
@@ -126,8 +131,11 @@ class _File:
 
     def symbol(self, index: int) -> tuple[int, ...]:
         """Return a symbol's name offset, info and section."""
-        table = self._image.offset_of(self._tags[elf.DT_SYMTAB])
-        return self._image.unpack("IBxH", table + 24 * index)
+        return self._image.unpack("IBxH", self._symbol_table + 24 * index)
+
+    @cached_property
+    def _symbol_table(self) -> int:
+        return self._image.offset_of(self._tags[elf.DT_SYMTAB])
 
     def check_header(self) -> None:
         """The kernel is less strict with a program than the loader is with a library."""
@@ -205,13 +213,15 @@ class _File:
             is_inside = not buckets or first <= min(buckets) <= max(buckets) < self._count
             _require(is_inside, "its hash table leads to no symbol")
         strings, symbols = self._offset_of_tag(elf.DT_STRTAB), self._binary.symbols
-        used = sorted({*filter(None, self.eager.symbols + self.lazy.symbols)})
+        used = sorted({*self.eager.symbols[self._relative_count :], *self.lazy.symbols} - {0})
         _require(not used or used[-1] < self._count, "a relocation names no symbol")
         for index in used[:_LOOKED_UP_AT_MOST]:
             offset, info, section = self.symbol(index)
             if section and info >> 4 != elf.STB_LOCAL:
-                name = raw(self._image.text_at(strings + offset))
-                _require(symbols.is_hashed(name), "its hash table does not lead to its own symbols")
+                is_found = not start or symbols.is_hashed(
+                    raw(self._image.text_at(strings + offset))
+                )
+                _require(is_found, "its hash table does not lead to its own symbols")
                 is_known = info >> 4 in _BINDINGS and info & 0xF in _SYMBOL_TYPES
                 _require(is_known, "one of its own symbols is of an unknown kind")
 
@@ -224,14 +234,18 @@ class _File:
         _require(not lazy or tags.get(elf.DT_PLTREL) == elf.DT_RELA, "its PLT is of the wrong kind")
         _require(not lazy or self._is_mapped(tags.get(elf.DT_PLTGOT, -1), 8), "it has no GOT")
         for table, known in ((self.eager, types.known), (self.lazy, types.lazy)):
-            _require(known.issuperset(table.kinds), "a relocation is of an unknown type")
-            self._check_targets([*compress(table.targets, table.kinds)])
-        count = tags.get(elf.DT_RELACOUNT, 0)
-        is_relative = eager[:count].count(types.relative) == count
+            kinds = set(table.kinds)
+            _require(kinds <= known, "a relocation is of an unknown type")
+            # One of type 0 does nothing.
+            self._check_targets(
+                [*compress(table.targets, table.kinds)] if 0 in kinds else table.targets
+            )
+        count = self._relative_count
+        is_relative = count <= len(eager) and eager[:count] == array("I", [types.relative]) * count
         _require(is_relative, "its relative relocations are miscounted")
         self._check_constructors(types)
 
-    def _check_targets(self, targets: list[int]) -> None:
+    def _check_targets(self, targets: Sequence[int]) -> None:
         has_text = elf.DT_TEXTREL in self._tags or self._tags.get(elf.DT_FLAGS, 0) & elf.DF_TEXTREL
         if not targets:
             return
@@ -248,10 +262,14 @@ class _File:
         unrelocated = "a constructor is not relocated"
         # A damaged size may span millions of slots, which must not be put into a set.
         _require(all(len(each) <= len(targets) for each in arrays), unrelocated)
-        wanted = set(chain(*arrays))
-        rows = [*compress(range(len(targets)), map(wanted.__contains__, targets))] if wanted else []
-        _require({targets[row] for row in rows} == wanted, unrelocated)
-        for kind, addend in ((kinds[row], addends[row]) for row in rows):
+        wanted, rows = set(chain(*arrays)), dict[int, int]()
+        # Linkers put these first, so the search ends early.
+        matching = compress(range(len(targets)), map(wanted.__contains__, targets))
+        while len(rows) < len(wanted):
+            row = next(matching, -1)
+            _require(row >= 0, unrelocated)
+            rows[targets[row]] = row
+        for kind, addend in ((kinds[row], addends[row]) for row in rows.values()):
             is_code = kind != types.relative or self._is_mapped(addend, 1, elf.PF_X)
             _require(kind and is_code, "a constructor is not executable")
 

@@ -61,14 +61,20 @@ class _Strings:
         return self.offsets[raw(text)]
 
 
-def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
-    """Return a stub for the 64-bit library `real`, which is found as `name` on `search_path`."""
+def make_stub(
+    real: Binary, name: str, search_path: str = "$ORIGIN", *, is_namesake: bool = False
+) -> bytes:
+    """Return a stub for the 64-bit library `real`, which is found as `name` on `search_path`.
+
+    A stub that has that name too needs the library by its path, or it would serve itself.
+    """
+    needed = f"{search_path}/{name}" if is_namesake else name
     order, versions = real.target.order, real.symbols.defined_versions
     with open_image(real.symbols.path, real.symbols.label) as image:
         # Sorted, since patchelf and strip may reorder the real table and renumber its sections.
         symbols = sorted(definitions(image), key=lambda each: (each.name, each.version_index))
         wide = _wide_data(symbols, image.sections())
-    texts = [name, search_path, *versions.values()]
+    texts = [name, needed, search_path, *versions.values()]
     strings = _Strings([*map(raw, texts), *(symbol.name for symbol in symbols)])
     first_home = 8 if versions else 6
     sections = [
@@ -106,7 +112,7 @@ def make_stub(real: Binary, name: str, search_path: str = "$ORIGIN") -> bytes:
         return b"".join(struct.pack(order + elf.DYNAMIC[64], *each) for each in (*entries, *shared))
 
     for_linkers = dynamic((elf.DT_SONAME, strings[name]))
-    for_loader = dynamic((elf.DT_NEEDED, strings[name]), (elf.DT_RPATH, strings[search_path]))
+    for_loader = dynamic((elf.DT_NEEDED, strings[needed]), (elf.DT_RPATH, strings[search_path]))
     sections += [
         _Section(LOADER_SECTION, elf.SHT_PROGBITS, for_loader, flags=_WRITABLE),
         _Section(

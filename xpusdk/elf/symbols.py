@@ -7,16 +7,14 @@ from __future__ import annotations
 
 import sys
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import compress
-from operator import not_
 from struct import Struct
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
-from xpusdk.elf.image import Image, open_image
+from xpusdk.elf.image import Image, open_image, places_of_word
 from xpusdk.elf.private_symbols import MARK, gnu_hash_of, plain_symbol, tag_of
 from xpusdk.text import raw
 
@@ -28,7 +26,11 @@ _SECTION_COLUMN = {32: 7, 64: 3}
 _MAX_CHAIN = 1024
 # Counting the shorter names too would only slow down large tables.
 _SHORT_NAME = 256
+_READ_AT_ONCE = 1 << 16
 _LOWEST_BIT = bytes(byte & 1 for byte in range(256))
+
+# glibc's functions, and those of libltdl and GModule that pass a name on to them.
+_OPENERS = (b"dlopen", b"dlmopen", b"lt_dlopen", b"g_module_open")
 
 
 class Import(NamedTuple):
@@ -79,6 +81,22 @@ class HashTable(NamedTuple):
     def finds(self, name: bytes) -> bool:
         """Return whether the name's bucket leads to an entry with its hash."""
         return next(self.candidates(name), None) is not None
+
+
+class SysvTable(NamedTuple):
+    """The buckets and chains of the older DT_HASH."""
+
+    buckets: Sequence[int]
+    chains: Sequence[int]
+
+    def candidates(self, name: bytes) -> list[int] | None:
+        """Return the index of each symbol in the name's bucket; None if that is no short list."""
+        found: list[int] = []
+        index = self.buckets[sysv_hash(name) % len(self.buckets)]
+        while 0 < index < len(self.chains) and len(found) < _MAX_CHAIN:
+            found.append(index)
+            index = self.chains[index]
+        return None if index else found
 
 
 class _Table(NamedTuple):
@@ -188,14 +206,14 @@ class Symbols:
             tags = dict(image.dynamic())
             if elf.DT_STRSZ not in tags:
                 return {}
-            if MARK not in image.read(image.offset_of(tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ]):
+            if not _has_marks(image, image.offset_of(tags[elf.DT_STRTAB]), tags[elf.DT_STRSZ]):
                 return {}
             return {plain_symbol(n): tag_of(n) for n in symbol_names(image) if MARK in n}
 
     @property
     def uses_dlopen(self) -> bool:
         """Whether it may open libraries at run time."""
-        return any(symbol.name in (b"dlopen", b"dlmopen") for symbol in self.imports)
+        return any(symbol.name.startswith(_OPENERS) for symbol in self.imports)
 
     def renaming(self, names: Mapping[str, str], versions: Mapping[str, str]) -> Symbols:
         """Return the same symbols, once these NEEDED entries and versions are replaced."""
@@ -221,12 +239,32 @@ class Symbols:
         """Return whether the loader would find the symbol here."""
         if not self.may_export(name := symbol.name):
             return False
-        if self._hash_table is None:
+        if (candidates := self._candidates(name)) is None:
             return self.exports.offer(name, symbol.version)
         return any(
             self._table.defines(index, name) and self._fits(self._table.versions[index], symbol)
-            for index in self._hash_table.candidates(name)
+            for index in candidates
         )
+
+    def _candidates(self, name: bytes) -> Iterable[int] | None:
+        """The rows that may define a name, or None if every row must be read."""
+        if self._hash_table:
+            return self._hash_table.candidates(name)
+        # A private name does not have the SysV hash of the plain one.
+        return self._sysv_table.candidates(name) if self._sysv_table and not self.tags else None
+
+    @cached_property
+    def _sysv_table(self) -> SysvTable | None:
+        with open_image(self.path, self.label) as image:
+            tags = dict(image.dynamic())
+            if elf.DT_HASH not in tags or sysv_word(image) != "I":
+                return None
+            start = image.offset_of(tags[elf.DT_HASH])
+            bucket_count, chain_count = image.unpack("II", start)
+            if not bucket_count or chain_count != symbol_count(image, tags):
+                return None
+            words = image.words("I", start + 8, 4 * (bucket_count + chain_count))
+            return SysvTable(words[:bucket_count], words[bucket_count:])
 
     def _fits(self, number: int, symbol: Import) -> bool:
         """Whether a definition with this version index serves it, by the rules of `exports`."""
@@ -278,12 +316,21 @@ class Definition(NamedTuple):
     version_index: int
 
 
+def _has_marks(image: Image, strings: int, size: int) -> bool:
+    """Most pieces of a string table have no dot at all, which is very quick to see."""
+    for start in range(0, size, _READ_AT_ONCE):
+        piece = image.read(strings + start, min(_READ_AT_ONCE + len(MARK), size - start))
+        if (dot := piece.find(MARK[:1])) >= 0 and piece.find(MARK, dot) >= 0:
+            return True
+    return False
+
+
 def _undefined_rows(image: Image, table: int, count: int) -> Iterator[tuple[int, int, int]]:
     """The index, name offset and info of each undefined symbol. Nearly all others are defined."""
     layout = Struct(image.target.order + _SYMBOL[image.target.bits])
     rows = image.read(table, count * layout.size)
     sections = array("H", rows)[_SECTION_COLUMN[image.target.bits] :: layout.size // 2]
-    for index in compress(range(count), map(not_, sections)):
+    for index in places_of_word(sections, elf.SHN_UNDEF):
         name, info, _ = layout.unpack_from(rows, index * layout.size)
         yield index, name, info
 
@@ -359,6 +406,12 @@ def _require_short_chains(chains: array[int]) -> None:
         raise ValueError(f"a chain of its hash table is over the limit of {_MAX_CHAIN:,} symbols")
 
 
+def sysv_word(image: Image) -> str:
+    """Return the `struct` code of an entry of DT_HASH."""
+    return "Q" if image.target.arch in ("s390x", "sw_64") else "I"
+
+
+@lru_cache(maxsize=1 << 16)
 def sysv_hash(name: bytes) -> int:
     """Return the hash that version records carry."""
     value = 0
@@ -398,10 +451,10 @@ def _finds_nothing(image: Image, tags: Mapping[int, int]) -> bool:
     return bool(words) and not any(words)
 
 
-def _versions(image: Image, tags: Mapping[int, int], count: int) -> tuple[int, ...]:
+def _versions(image: Image, tags: Mapping[int, int], count: int) -> Sequence[int]:
     if elf.DT_VERSYM not in tags:
         return (1,) * count
-    return image.unpack(f"{count}H", image.offset_of(tags[elf.DT_VERSYM]))
+    return image.words("H", image.offset_of(tags[elf.DT_VERSYM]), 2 * count)
 
 
 def symbol_count(image: Image, tags: Mapping[int, int]) -> int:
