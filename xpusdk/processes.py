@@ -1,4 +1,4 @@
-"""Start other programs so that none of them outlasts a command that is stopped."""
+"""Start other programs so that none of them outlasts a command that is stopped or killed."""
 
 from __future__ import annotations
 
@@ -39,15 +39,12 @@ def started(
     It stays in our process group, so the terminal's keys and prompts work as usual. A group of its
     own would not be enough either, since ninja gives each compiler another.
     """
-    mark = os.urandom(8).hex()
-    marks = f"{environment.get(_MARK, '')} {mark}".strip()
-    with subprocess.Popen(command, env={**environment, _MARK: marks}, **options) as process:
+    with _marked(command, environment, options) as (process, mark):
         try:
             yield process
             process.wait()
         except BaseException:
-            with uninterrupted():
-                _end_all(process, mark)
+            _end_all(process, mark)
             raise
 
 
@@ -59,9 +56,60 @@ def exit_code_of(
         return process.wait()
 
 
+def exit_code_within(
+    seconds: float, command: Sequence[str | Path], environment: Mapping[str, str], **options: Any
+) -> int | None:
+    """Return None if the command takes longer. Either way, all that it has started is ended."""
+    with _marked(command, environment, options) as (process, mark):
+        try:
+            return process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            _end_all(process, mark)
+
+
+@contextmanager
+def _marked(
+    command: Sequence[str | Path], environment: Mapping[str, str], options: Mapping[str, Any]
+) -> Iterator[tuple[subprocess.Popen[str], str]]:
+    mark = os.urandom(8).hex()
+    marks = f"{environment.get(_MARK, '')} {mark}".strip()
+    with (
+        _watchdog(mark),
+        subprocess.Popen(command, env={**environment, _MARK: marks}, **options) as process,
+    ):
+        yield process, mark
+
+
+@contextmanager
+def _watchdog(mark: str) -> Iterator[None]:
+    """After SIGKILL, a build would go on in the folder that the next build uses.
+
+    So a shell waits on a pipe, which closes when we die, and then starts Python to end the family.
+    """
+    code = f"import sys; sys.path[:] = {sys.path!a}; import {__name__} as m; m.end_family({mark!r})"
+    command = ["/bin/sh", "-c", 'read -r line; exec "$@"', "sh", sys.executable, "-c", code]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
+
+
 def _end_all(process: subprocess.Popen[str], mark: str) -> None:
+    with uninterrupted():
+        end_family(mark, [process.pid] if process.poll() is None else [])
+        process.kill()
+
+
+def end_family(mark: str, known: Iterable[int] = ()) -> None:
+    """End the processes with this mark, the known ones, and the descendants of both."""
     deadline = time.monotonic() + _SECONDS_TO_END
-    family = {process.pid} if process.poll() is None else set()
+    family = set(known)
     asked: set[int] = set()
     while family := _living_family(family, mark):
         if time.monotonic() > deadline:
@@ -73,7 +121,6 @@ def _end_all(process: subprocess.Popen[str], mark: str) -> None:
             # What is left waits in the kernel, or is another user's.
             break
         time.sleep(0.02)
-    process.kill()
 
 
 def _send(number: int, pids: Iterable[int]) -> None:
@@ -83,7 +130,6 @@ def _send(number: int, pids: Iterable[int]) -> None:
 
 
 def _living_family(known: set[int], mark: str) -> set[int]:
-    """The known processes, those with the mark, and the descendants of both."""
     children: dict[int, list[int]] = {}
     family = []
     for folder in Path("/proc").glob("[0-9]*"):
