@@ -47,6 +47,8 @@ class Fetched(NamedTuple):
     pin: Pin
     tree: Tree
     source: str
+    # What a server said about the file, if it came from one.
+    identity: str = ""
 
 
 class Client:
@@ -159,12 +161,11 @@ class Client:
             return path
 
     def first_look(self, archive: Archive, *, has_published_hash: bool) -> Fetched:
-        """Whatever the archive's URL holds now, and the pin that it would get."""
-        fetched = self._fetch(archive._replace(pin=None), is_verified=has_published_hash)
-        return fetched._replace(tree=self.opened(archive, fetched.tree))
+        """Whatever the archive's URL holds now, not yet `opened`, and the pin that it would get."""
+        return self._fetch(archive._replace(pin=None), is_verified=has_published_hash)
 
     def stored_look(self, archive: Archive, sha256: str) -> Fetched | None:
-        """Return an archive whose hash is published, if the store has it already."""
+        """Return an archive whose hash is known, if the store has it already."""
         file = self.store.archive(sha256)
         if file is None or sha256_of(file) != sha256:
             return None
@@ -188,6 +189,18 @@ class Client:
     def size_of(self, archive: Archive) -> int | None:
         """Return the size at the URL, if the first source that has it tells."""
         return from_first_place(archive, self._size_at, self.network, self.report, by_url_only=True)
+
+    def still_serves(self, archive: Archive, identity: str) -> bool:
+        """Return whether the first source that has the URL says the same about it as before."""
+        from xpusdk.fetcher.download.ranges import remote_identity
+
+        def ask(place: Place) -> bool:
+            if isinstance(url := place.location, Path):
+                self._size_at(place)
+                return False
+            return self._retried(url, lambda: remote_identity(self._http(), url)) == identity
+
+        return from_first_place(archive, ask, self.network, self.report, by_url_only=True)
 
     def exists(self, archive: Archive) -> bool:
         """Return whether a source has the URL. It raises if one of them could not be asked."""
@@ -303,7 +316,7 @@ class Client:
         )
 
         def bring(place: Place) -> Fetched:
-            unpacked, tree = transfer(context, archive, place)
+            unpacked, tree, identity = transfer(context, archive, place)
             sha256, key = unpacked.sha256, _key(archive, unpacked.sha256)
             self.store.add_archive(sha256, unpacked.file, printable_url(archive.url))
             if archive.pin:
@@ -316,7 +329,7 @@ class Client:
                 tree=self.store.tree_hash(key, tree),
                 recipe=recipe_in(archive, tree),
             )
-            return Fetched(pin=pin, tree=tree, source=str(place))
+            return Fetched(pin=pin, tree=tree, source=str(place), identity=identity)
 
         return from_first_place(archive, bring, self.network, self.report, by_url_only=False)
 

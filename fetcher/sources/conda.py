@@ -23,6 +23,7 @@ from xpusdk.lockfile.prefixes import prefixes
 from xpusdk.lockfile.sources.conda import SUBDIRS, Conda
 from xpusdk.sdk.conda import index_of
 from xpusdk.text import dotted
+from xpusdk.urls import printable_url
 
 DEFAULT_CHANNEL = "conda-forge"
 _SHOWN_VERSIONS = 10
@@ -57,6 +58,18 @@ class _Found(NamedTuple):
         return package_name(next(iter(self.packages))).version
 
 
+class Listed(NamedTuple):
+    """One build of a package, as its channel lists it."""
+
+    name: str
+    url: str
+    sha256: str | None
+    size: int
+    # The names of the packages that it needs.
+    depends: Sequence[str]
+    is_pure_python: bool
+
+
 class _UnsolvableError(XpusdkError):
     """The channels were read, and no set of their packages fits."""
 
@@ -85,6 +98,20 @@ def newer(client: Client, lockfile: Lockfile, name: str, scope: Scope) -> Newer 
                 client.report(Note(text))
         versions.append(found.version if found.is_newer else None)
     return newest_in_common(versions)
+
+
+def package_names(client: Client, request: Request) -> list[str]:
+    """Return the name of every package in the request's channels."""
+    task = {"repodata": _repodata(client, Wanted(request)), "list": "names"}
+    return list(client.once(str(task), lambda: _ask(task)).get("names", ()))
+
+
+def newest_of(client: Client, request: Request, names: Collection[str]) -> dict[str, Listed]:
+    """Return the newest build of each of these packages that the request's channels have."""
+    if not names:
+        return {}
+    task = {"repodata": _repodata(client, Wanted(request)), "list": "newest", "names": [*names]}
+    return {each[0]: Listed(*each) for each in _ask(task).get("newest", ())}
 
 
 def _as_it_is(lockfile: Lockfile, request: Request, movable: Collection[str]) -> Wanted:
@@ -158,7 +185,7 @@ def _solve(
     asking.sort(key=lambda each: not each.source.indexes)
     repodata = dict.fromkeys(part for each in asking for part in _repodata(client, each))
     task = {
-        "wanted": [_stated(client, each) for each in wanted],
+        "wanted": [_stated(client, lockfile, each) for each in wanted],
         "repodata": _by_priority(client, asking, repodata),
         "virtual": _virtual_packages(host),
         "held": held,
@@ -177,7 +204,7 @@ def _solve(
     }
 
 
-def _stated(client: Client, wanted: Wanted) -> dict[str, object]:
+def _stated(client: Client, lockfile: Lockfile, wanted: Wanted) -> dict[str, object]:
     return {
         "specs": wanted.source.specs(wanted.request.host),
         "channels": _channels(client, wanted),
@@ -185,6 +212,7 @@ def _stated(client: Client, wanted: Wanted) -> dict[str, object]:
         "locked": wanted.locked,
         "is_movable": wanted.is_movable,
         "at_least": wanted.at_least,
+        "is_copied": lockfile.components[wanted.request.component].role.is_copied,
     }
 
 
@@ -205,7 +233,26 @@ def _channels(client: Client, wanted: Wanted) -> list[str]:
             return channel
         return str(client.once(channel, lambda: _ask({"channel": channel})["url"]))
 
-    return [url(each).rstrip("/") for each in wanted.source.indexes or [DEFAULT_CHANNEL]]
+    stated = [url(each).rstrip("/") for each in wanted.source.indexes or [DEFAULT_CHANNEL]]
+    specs = (wanted.source.spec, *wanted.source.also)
+    named = (_channel_of(client, spec, stated) for spec in specs)
+    return list(dict.fromkeys([*stated, *filter(None, named)]))
+
+
+def _channel_of(client: Client, spec: str, stated: Collection[str]) -> str | None:
+    """The channel in a spec such as bioconda::htslib. As with conda, it is read too."""
+    if not re.search(r"::|\bchannel *=", spec):
+        return None
+    url: str | None = client.once(("channel", spec), lambda: _ask({"channel_of": spec}).get("url"))
+    # Only the key `channel` keeps a login out of the lockfile, and makes a path lasting.
+    if url and url not in stated and (re.search("^file:|[*]|/t/", url) or "://" in spec):
+        raise XpusdkError(
+            "the conda spec names another channel, and not by a plain name",
+            expected=", ".join(map(printable_url, stated)),
+            found=printable_url(url),
+            hint="take the channel out of the spec, and give it with --channel or as `channel`",
+        )
+    return url
 
 
 def _by_priority(

@@ -18,11 +18,11 @@ from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.client import Client
 from xpusdk.fetcher.pinning import first_look
 from xpusdk.fetcher.sources.finder import Packages
-from xpusdk.fetcher.sources.index import ListedWheel, specifier_of, wheel_at
+from xpusdk.fetcher.sources.index import ListedWheel, allows_yanked, linked_wheel, warn_if_yanked
 from xpusdk.lockfile.model import Host
 from xpusdk.lockfile.names import abi_of, canonical, file_name_of
 from xpusdk.lockfile.plan import Archive
-from xpusdk.lockfile.pythons import marker_values, suits
+from xpusdk.lockfile.pythons import allowed_pythons, marker_values, suits
 from xpusdk.sdk.providers import dist_info_of
 from xpusdk.text import abridged, dotted
 
@@ -63,6 +63,8 @@ def resolve(client: Client, problem: Problem) -> Packages:
         raise XpusdkError(what, hint="give them narrower versions") from None
     first = [canonical(each.name) for each in requirements[:1]]
     ordered = sorted(chosen, key=lambda each: (each.name not in first, each.name))
+    for wheel in dict.fromkeys(each.wheel for each in ordered):
+        warn_if_yanked(client, wheel)
     return {each.wheel.url: each.wheel.sha256 for each in ordered}
 
 
@@ -73,15 +75,23 @@ class _Provider:
         self._client = client
         self._problem = problem
         self._markers = marker_values(problem.python, problem.host.arch)
+        # A project that is required by URL comes from there, whichever extras are asked of it.
+        self._by_url: dict[str, Requirement] = {}
 
     def in_force(self, texts: Iterable[str], extras: Sequence[str]) -> list[Requirement]:
         """Return the requirements whose markers hold."""
-        return [
-            each
-            for each in map(Requirement, texts)
-            if not each.marker
-            or any(each.marker.evaluate({**self._markers, "extra": extra}) for extra in extras)
-        ]
+        found = [each for each in map(Requirement, texts) if self._holds(each, extras)]
+        self._by_url.update((canonical(each.name), each) for each in found if each.url)
+        return found
+
+    def _holds(self, requirement: Requirement, extras: Sequence[str]) -> bool:
+        if not (marker := requirement.marker):
+            return True
+        try:
+            return any(marker.evaluate({**self._markers, "extra": extra}) for extra in extras)
+        except (ValueError, KeyError):
+            what = "the marker of a requirement cannot be evaluated"
+            raise XpusdkError(what, found=str(requirement)) from None
 
     def identify(self, requirement_or_candidate: Requirement | _Candidate) -> tuple[str, ...]:
         item = requirement_or_candidate
@@ -105,7 +115,7 @@ class _Provider:
         name, *extras = identifier
         wanted = list(requirements[identifier])
         specifier = SpecifierSet(",".join(str(each.specifier) for each in wanted))
-        is_exact = any(each.operator in ("==", "===") for each in specifier)
+        is_exact = allows_yanked(specifier)
         best = {
             wheel.version: wheel
             for wheel in sorted(self._usable(name, wanted), key=self._rank)
@@ -113,6 +123,8 @@ class _Provider:
         }
         refused = {each.wheel.version for each in incompatibilities[identifier]}
         versions = sorted(set(specifier.filter(best)) - refused, reverse=True)
+        # ==1.0 also matches 1.0+local, which must not win if it is yanked.
+        versions.sort(key=lambda each: best[each].is_yanked)
         candidates = [_Candidate(name, frozenset(extras), best[each]) for each in versions]
         # Not every index states Requires-Python, and only a download can tell then.
         return lambda: filter(self._runs, candidates)
@@ -151,7 +163,7 @@ class _Provider:
         )
 
     def _usable(self, name: str, wanted: Sequence[Requirement]) -> list[ListedWheel]:
-        direct = next((each for each in wanted if each.url), None)
+        direct = next((each for each in wanted if each.url), self._by_url.get(name))
         return [
             each
             for each in ([_direct(direct)] if direct else self._problem.offers(name))
@@ -164,7 +176,7 @@ class _Provider:
         return not wheel.is_yanked, wheel.floor(self._problem.host), wheel.build, wheel.url
 
     def _runs(self, candidate: _Candidate) -> bool:
-        pythons = specifier_of(self._metadata(candidate).get("requires_python"))
+        pythons = allowed_pythons(self._metadata(candidate).get("requires_python"))
         return pythons.contains(self._markers["python_full_version"], prereleases=True)
 
     def _metadata(self, candidate: _Candidate) -> RawMetadata:
@@ -172,7 +184,7 @@ class _Provider:
 
         def read() -> RawMetadata:
             archive = Archive(candidate.name, str(wheel.version), "", wheel.url)
-            tree = first_look(self._client, archive, wheel.sha256 and wheel.sha256.lower()).tree
+            tree = first_look(self._client, archive, wheel.sha256).tree
             if (entry := tree.file_at(f"{dist_info_of(tree)}/METADATA")) is None:
                 raise XpusdkError("a wheel has no METADATA", where=wheel.url)
             return parse_email(Path(entry.source).read_bytes())[0]
@@ -181,10 +193,8 @@ class _Provider:
 
 
 def _direct(requirement: Requirement) -> ListedWheel:
-    url, _, fragment = (requirement.url or "").partition("#")
     try:
-        wheel = wheel_at(url)
+        return linked_wheel(requirement.url or "")
     except ValueError:
         what = f"{requirement.name} is required by a URL that is not that of a wheel"
         raise XpusdkError(what, hint="only wheels can be pinned") from None
-    return wheel._replace(sha256=fragment.partition("sha256=")[2] or None)

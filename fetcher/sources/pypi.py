@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.client import Client
 from xpusdk.fetcher.sources.finder import NARROWING_HINT, Newer, Packages, Scope
-from xpusdk.fetcher.sources.index import ListedWheel, wheels_of
+from xpusdk.fetcher.sources.index import ListedWheel, allows_yanked, warn_if_yanked, wheels_of
 from xpusdk.fetcher.sources.versions import newest_in_common
 from xpusdk.lockfile.model import Lockfile, Request
 from xpusdk.lockfile.plan import version_of
@@ -36,13 +36,17 @@ def solve(
 def _packages(client: Client, lockfile: Lockfile, request: Request) -> Packages:
     assert isinstance(request.source, PyPI)
     best, source = _best(client, request), request.source
+    warn_if_yanked(client, best)
     if lockfile.components[request.component].role.is_copied:
         return {best.url: best.sha256}
     from xpusdk.fetcher.sources.dependencies import Problem, resolve
 
     def offers(name: str) -> list[ListedWheel]:
         is_main = name == canonicalize_name(Requirement(source.spec).name)
-        return [best] if is_main else wheels_of(client, source.indexes, name)
+        # The spec alone may not show that the version was named.
+        return (
+            [best._replace(is_yanked=False)] if is_main else wheels_of(client, source.indexes, name)
+        )
 
     return resolve(client, Problem([source.spec], _PYTHON, request.host, offers))
 
@@ -63,10 +67,7 @@ def _best(client: Client, request: Request) -> ListedWheel:
     wanted = Requirement(request.source.spec)
     wheels = wheels_of(client, request.source.indexes, canonicalize_name(wanted.name))
     exact = _version(request.version)
-    # As in PEP 592, only a request for that very version gets a yanked file.
-    is_exact = exact or any(
-        each.operator in ("==", "===") and "*" not in each.version for each in wanted.specifier
-    )
+    is_exact = exact or allows_yanked(wanted.specifier)
     offered = (each for each in wheels if is_exact or not each.is_yanked)
     ranks = {each: rank for each in offered if (rank := _rank(each, request))}
     versions = {each.version for each in ranks if exact in (None, each.version)}

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ from xpusdk.lockfile.names import file_name_of, package_name
 # The keys are those that `_stated` in conda.py gives.
 Wanted = Mapping[str, Any]
 Records = dict[str, RepoDataRecord]
+# With this constraint, a build says that it is the one without that package.
+_NEVER = re.compile(r"^(\S+) <0(?:\.0)*a0$")
 
 
 def _name(spec: str) -> str:
@@ -30,15 +33,19 @@ def _name(spec: str) -> str:
     return str(getattr(name, "normalized", name))
 
 
+def _sources(task: Mapping[str, Any]) -> list[rattler.SparseRepoData]:
+    return [
+        rattler.SparseRepoData(rattler.Channel(channel), subdir, file)
+        for channel, subdir, file in task["repodata"]
+    ]
+
+
 class _Solver:
     """The components of one prefix, and the packages that they can get."""
 
     def __init__(self, task: Mapping[str, Any]) -> None:
         self.wanted: list[Wanted] = task["wanted"]
-        self._sources = [
-            rattler.SparseRepoData(rattler.Channel(channel), subdir, file)
-            for channel, subdir, file in task["repodata"]
-        ]
+        self._sources = _sources(task)
         self._channels = [channel for channel, _, _ in task["repodata"]]
         self._virtual = [
             rattler.GenericVirtualPackage(
@@ -53,6 +60,31 @@ class _Solver:
         self._held: list[str] = task["held"]
 
     def solve(self) -> Records:
+        """Return the packages, without those that a channel also builds their users without."""
+        records = self._fitting()
+        for name in self._optional(records):
+            others = {key: each for key, each in records.items() if key != name}
+            with suppress(exceptions.SolverError):
+                specs = [spec for each in self.wanted for spec in self._specs(each)]
+                specs += map(_exactly, others.values())
+                lean = self._attempt(specs, is_pinned=True, without=name)
+                if lean.keys() <= others.keys():
+                    records = lean
+        return records
+
+    def _optional(self, records: Records) -> list[str]:
+        """The new packages that another build of one of their users rules out."""
+        builds = (
+            build
+            for name, record in records.items()
+            for source in self._sources
+            for build in source.load_records(rattler.PackageName(name))
+            if build.version == record.version
+        )
+        ruled_out = {name for b in builds for c in b.constrains for name in _NEVER.findall(c)}
+        return sorted(n for n in ruled_out & records.keys() if records[n].url not in self._locked)
+
+    def _fitting(self) -> Records:
         """What is new gets its newest version. The rest moves only as far as that demands."""
         kept = [each for each in self.wanted if each["locked"]]
         new = [each for each in self.wanted if not each["locked"]]
@@ -96,13 +128,16 @@ class _Solver:
         ]
         # A namesake in another component's channel must not take its place.
         own = next((each for each in wanted["channels"] if each in offering), None)
-        if offering and offering[0] != own and not wanted["locked"]:
+        is_open = not (wanted["locked"] or rattler.MatchSpec(wanted["specs"][0]).channel)
+        if offering and offering[0] != own and is_open:
             if own is None:
                 raise _NotInItsChannelsError(name)
             specs.append(f"{own}::{name}")
         return specs
 
-    def _attempt(self, specs: Sequence[str], *, is_pinned: bool = False) -> Records:
+    def _attempt(
+        self, specs: Sequence[str], *, is_pinned: bool = False, without: str = ""
+    ) -> Records:
         locked = self._preferred()
         if is_pinned:
             pinned, locked = locked, {}
@@ -115,6 +150,7 @@ class _Solver:
                 locked_packages=[locked[name] for name in sorted(locked.keys() - pinned.keys())],
                 pinned_packages=list(pinned.values()),
                 virtual_packages=self._virtual,
+                constraints=[rattler.MatchSpec(f"{without} <0.0a0")] if without else [],
             )
         )
         return {each.name.normalized: each for each in records}
@@ -155,17 +191,28 @@ def _record(url: str, index: Mapping[str, Any]) -> RepoDataRecord:
         subdir=index.get("subdir", "noarch"),
         depends=index.get("depends"),
         constrains=index.get("constrains"),
+        extra_depends=index.get("extra_depends"),
     )
     return RepoDataRecord(record, file_name_of(url), url, f"{url.rsplit('/', 2)[0]}/")
 
 
-def _closure(records: Records, specs: Sequence[str]) -> list[RepoDataRecord]:
+def _closure(records: Records, wanted: Wanted) -> list[RepoDataRecord]:
     """The package that was asked for, and then all that it needs by name."""
+    names = list(dict.fromkeys(map(_name, wanted["specs"])))
+    # Packages with headers need Python for their scripts, and a build has a Python of its own.
+    skipped = ["python"] if wanted["is_copied"] and len(names) > 1 else []
+    for spec in (specs := list(wanted["specs"])):
+        for needed in _needs(records[_name(spec)], spec):
+            if needed not in specs and (name := _name(needed)) in records and name not in skipped:
+                specs.append(needed)
     names = list(dict.fromkeys(map(_name, specs)))
-    for name in names:
-        needed = dict.fromkeys(map(_name, records[name].depends))
-        names += [each for each in needed if each in records and each not in names]
     return [records[name] for name in (names[0], *sorted(names[1:]))]
+
+
+def _needs(record: RepoDataRecord, spec: str) -> list[str]:
+    """A package's dependencies, with those of the extras that the spec asks for, as in CEP 44."""
+    extras = rattler.MatchSpec(spec).extras or ()
+    return [*record.depends, *(each for e in extras for each in record.extra_depends.get(e, ()))]
 
 
 def _solve(task: Mapping[str, Any]) -> dict[str, object]:
@@ -179,7 +226,10 @@ def _solve(task: Mapping[str, Any]) -> dict[str, object]:
     except exceptions.SolverError as error:
         names = (_name(s) for each in solver.wanted if not each["locked"] for s in each["specs"])
         return {"unsolvable": str(error), "versions": {n: solver.versions(n) for n in names}}
-    closures = [_closure(records, each["specs"]) for each in solver.wanted]
+    asked = (_name(spec) for each in solver.wanted for spec in each["specs"])
+    if virtual := [name for name in asked if name not in records]:
+        return {"unsolvable": "", "versions": {virtual[0]: []}}
+    closures = [_closure(records, each) for each in solver.wanted]
     return {
         "packages": [[[r.url, r.sha256 and r.sha256.hex()] for r in each] for each in closures],
         "is_newer": [
@@ -189,11 +239,28 @@ def _solve(task: Mapping[str, Any]) -> dict[str, object]:
     }
 
 
+def _list(task: Mapping[str, Any]) -> dict[str, object]:
+    sources = _sources(task)
+    if task["list"] == "names":
+        return {"names": sorted({name for each in sources for name in each.package_names()})}
+    rows = []
+    for name in task["names"]:
+        builds = (each.load_records(rattler.PackageName(name)) for each in sources)
+        if first := next(filter(None, builds), None):
+            best = max(first, key=lambda each: (each.version, each.build_number, each.url))
+            sha256, depends = best.sha256 and best.sha256.hex(), [*map(_name, best.depends)]
+            rows.append([name, best.url, sha256, best.size or 0, depends, best.noarch.python])
+    return {"newest": rows}
+
+
 def _answer(task: Mapping[str, Any]) -> dict[str, object]:
     if "channel" in task:
         return {"url": rattler.Channel(task["channel"]).base_url}
     try:
-        return _solve(task)
+        if "channel_of" in task:
+            channel = rattler.MatchSpec(task["channel_of"]).channel
+            return {"url": channel and channel.base_url.rstrip("/")}
+        return _list(task) if "list" in task else _solve(task)
     except (exceptions.InvalidMatchSpecError, exceptions.InvalidVersionError) as error:
         return {"invalid": str(error)}
     except Exception as error:  # It has no base class for the faults of a channel's files.

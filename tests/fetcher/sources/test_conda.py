@@ -43,6 +43,7 @@ def wheel():
     return assemble(make_wheel({"paddle/__init__.py": b""}))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("order", [("base", "user"), ("user", "base")])
 def test_the_order_of_adds_does_not_matter(order):
     for version in "123":
@@ -55,6 +56,7 @@ def test_the_order_of_adds_does_not_matter(order):
     assert as_json("fetch")["versions"] == {"base": "2", "user": "2"}
 
 
+@pytest.mark.slow
 def test_a_version_that_a_person_has_named_stays_and_a_bump_reaches_every_user():
     for version in "123":
         release("base", version)
@@ -83,6 +85,7 @@ def test_what_is_locked_moves_only_where_it_must():
     assert packages() == ["base-2-0", "first-1-0", "second-1-1", "third-1-0"]
 
 
+@pytest.mark.slow
 def test_components_that_need_each_others_newest_are_bumped_together():
     release("base", "1")
     release("user", "1", "base 1")
@@ -95,6 +98,7 @@ def test_components_that_need_each_others_newest_are_bumped_together():
     assert packages() == ["base-2-0", "user-2-0"]
 
 
+@pytest.mark.slow
 def test_a_bump_moves_a_drafted_version_and_then_a_named_one_no_more():
     for version in "12":
         release("base", version)
@@ -105,6 +109,7 @@ def test_a_bump_moves_a_drafted_version_and_then_a_named_one_no_more():
     assert "cannot be solved" in fails("bump", "base=2")
 
 
+@pytest.mark.slow
 def test_two_versions_in_an_older_lockfile_stop_wheel_and_lock_mends_them():
     for version in "12":
         release("base", version)
@@ -138,6 +143,7 @@ def test_components_that_are_never_used_together_may_differ():
     assert "up to date" in said("lock", "--offline")
 
 
+@pytest.mark.slow
 def test_a_channel_that_is_gone_or_has_dropped_a_pinned_package_stops_no_other():
     release("base", "1")
     add("base", channel=shutil.move("channel", "own"))
@@ -163,6 +169,7 @@ def test_channels_count_in_their_order():
     assert packages() == ["base-1-0", "more-1-0", "user-1-0"]
 
 
+@pytest.mark.slow
 def test_a_namesake_in_another_components_channel_is_not_taken():
     release("a", "1")
     release("b", "9")
@@ -213,6 +220,7 @@ def test_a_damaged_channel_gets_a_clear_error(data):
     assert "channel" in fails("add", "base", "conda:base", "--channel", "channel")
 
 
+@pytest.mark.slow
 def test_builds_suit_the_baseline_cpu_and_the_distros_driver():
     release("base", "1", "__archspec 1 x86_64")
     release("base", "1", "__archspec 1 x86_64_v3", build="1")
@@ -225,6 +233,7 @@ def test_builds_suit_the_baseline_cpu_and_the_distros_driver():
     assert packages() == ["base-1-0", "gpu-1-0"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("order", [("omp", "base"), ("base", "omp")])
 def test_an_openmp_runtime_keeps_its_name_whichever_came_first(order):
     for name in order:
@@ -267,6 +276,7 @@ def test_files_behind_links_are_in_the_tree_and_no_link_dangles():
     assert Path("xpu/lib/libv.so").read_bytes()[:4] == b"\x7fELF"
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("header", "count"), [("core/types.h", 2), ("core/other.h", 1)])
 def test_a_package_of_the_same_project_comes_too_if_it_has_a_missing_header(header, count):
     conda_package("acme-rt_linux-64", "1", {"include/acme.h": '#include "core/types.h"'})
@@ -274,3 +284,16 @@ def test_a_package_of_the_same_project_comes_too_if_it_has_a_missing_header(head
     add("acme-rt_linux-64")
     assert len(packages()) == count
     cli("check", wheel())
+
+
+@pytest.mark.parametrize(("needed", "names"), [([], ["v", "xml"]), (["big"], ["big", "v", "xml"])])
+def test_a_build_that_does_without_a_package_is_preferred(needed, names):
+    conda_package("big", "1", {"include/big.h": ""})
+    conda_package("xml", "1", {"include/xml.h": ""}, "big", build="1_full")
+    conda_package("xml", "1", {"include/xml.h": ""}, build="0_lean")
+    conda_package("v", "1", {"include/v.h": ""}, "xml", *needed)
+    listing = json.loads((file := Path("channel/linux-64/repodata.json")).read_text())
+    listing["packages"]["xml-1-0_lean.tar.bz2"]["constrains"] = ["big <0.0a0"]
+    file.write_text(json.dumps(listing))
+    pinned = as_json("add", "v", "conda:v", "--channel", "channel")["pinned"]
+    assert sorted(Path(each["url"]).name.partition("-")[0] for each in pinned) == names
