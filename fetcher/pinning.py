@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.fetcher.client import Client, Fetched
+from xpusdk.fetcher.store.receipts import Receipts
 from xpusdk.lockfile import edit, rules
 from xpusdk.lockfile.model import Lockfile, Pin, Step
 from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans
 from xpusdk.lockfile.read import parse
 from xpusdk.sdk.steps import require_fit
+from xpusdk.sdk.tree import Tree
+
+Trial = tuple[Archive, tuple[Step, ...]]
 
 
 @dataclass(frozen=True)
@@ -49,37 +54,69 @@ def pinned(archive: Archive, pin: Pin, source: str | None = None) -> Pinned:
     )
 
 
+class Pinning(NamedTuple):
+    """What became of the archives that were to be pinned."""
+
+    pins: list[Pinned]
+    # Those that have arrived and do not fit their steps, each with why.
+    unfit: dict[Pinned, XpusdkError]
+    # Why the others have not arrived.
+    problems: list[XpusdkError]
+
+
 def pin_archives(
-    client: Client, lockfile: Lockfile, archives: Iterable[Archive], published: Mapping[str, str]
-) -> tuple[list[Pinned], list[XpusdkError]]:
-    """Return the pins of the archives that arrive and fit their steps, and the others' problems.
+    client: Client,
+    lockfile: Lockfile,
+    archives: Iterable[Archive],
+    published: Mapping[str, str],
+    receipts: Receipts,
+) -> Pinning:
+    """Download the archives, and try each on its steps.
 
     `published` has the SHA-256 that a vendor or an index states, by URL.
     """
-    trials: dict[str, dict[tuple[Archive, tuple[Step, ...]], None]] = {}
+    trials = step_trials(lockfile)
+
+    def look(wanted: Archive) -> Fetched:
+        return first_look(client, wanted, published.get(wanted.url), receipts)
+
+    outcome = Pinning([], {}, [])
+    for archive, result in client.each(look, archives):
+        if isinstance(result, XpusdkError):
+            outcome.problems.append(result)
+        elif problem := misfit_of(trials.get(archive.url, ()), result.tree):
+            outcome.unfit[pinned(archive, result.pin, result.source)] = problem
+        else:
+            outcome.pins.append(pinned(archive, result.pin, result.source))
+    return outcome
+
+
+def step_trials(lockfile: Lockfile) -> dict[str, dict[Trial, None]]:
+    """Return, by URL, each list of steps that some selection runs on the archive."""
+    trials: dict[str, dict[Trial, None]] = {}
     for plan in covering_plans(lockfile, lockfile.distros):
         for name, archive in plan.archives.items():
             steps = tuple(step for step in plan.steps if step.component == name)
             trials.setdefault(archive.url, {})[archive, steps] = None
-
-    def look(wanted: Archive) -> Fetched:
-        fetched = first_look(client, wanted, published.get(wanted.url))
-        for archive, steps in trials.get(wanted.url, ()):
-            require_fit(archive, steps, fetched.tree)
-        return fetched
-
-    pins, problems = [], []
-    for archive, result in client.each(look, archives):
-        if isinstance(result, XpusdkError):
-            problems.append(result)
-        else:
-            pins.append(pinned(archive, result.pin, result.source))
-    return pins, problems
+    return trials
 
 
-def first_look(client: Client, archive: Archive, published: str | None) -> Fetched:
+def misfit_of(trials: Iterable[Trial], tree: Tree) -> XpusdkError | None:
+    """Return why the first trial that fails on an archive's files does so."""
+    try:
+        for archive, steps in trials:
+            require_fit(archive, steps, tree)
+    except XpusdkError as error:
+        return error
+    return None
+
+
+def first_look(
+    client: Client, archive: Archive, published: str | None, receipts: Receipts | None = None
+) -> Fetched:
     """Return what the URL holds now. It fails unless that has the `published` SHA-256."""
-    if published and (stored := client.stored_look(archive, published)):
+    known = published or (receipts and _downloaded_before(client, archive, receipts))
+    if known and (stored := client.stored_look(archive, known)):
         return stored
     fetched = client.first_look(archive, has_published_hash=bool(published))
     if published not in (None, fetched.pin.sha256):
@@ -89,7 +126,20 @@ def first_look(client: Client, archive: Archive, published: str | None) -> Fetch
             expected=f"sha256 {published}",
             found=f"sha256 {fetched.pin.sha256}",
         )
-    return fetched
+    if receipts and fetched.identity and not published:
+        receipts.add(archive.url, fetched.pin.sha256, fetched.identity)
+    return fetched._replace(tree=client.opened(archive, fetched.tree))
+
+
+def _downloaded_before(client: Client, archive: Archive, receipts: Receipts) -> str | None:
+    """Who tries again with no edit hopes that the file has changed, so the server is asked."""
+    if (receipt := receipts.of(archive.url)) is None:
+        return None
+    is_settled = client.network.offline or receipts.is_being_mended(receipt)
+    if not is_settled and not client.still_serves(archive, receipt.identity):
+        return None
+    receipts.keep(archive.url, receipt)
+    return receipt.sha256
 
 
 def published_hash(text: str) -> str:

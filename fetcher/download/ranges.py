@@ -60,6 +60,11 @@ class Download:
         self.responses = 0
         self.says_gzip = False
 
+    @property
+    def identity(self) -> str:
+        """What `remote_identity` gives as long as the file is the same."""
+        return repr((self._file.total, self._identity))
+
     def run(self, *, lead: bool = True) -> None:
         """Download blocks until none is left to claim."""
         while (block := self._claim(wait=lead)) is not None:
@@ -139,7 +144,7 @@ class Download:
         self.says_gzip |= "gzip" in reply.headers.get("content-encoding", "").lower()
         if self._pinned_size is None:
             # No hash will tell if the pieces come from two versions of the file.
-            identity = reply.headers.get("etag", ""), reply.headers.get("last-modified", "")
+            identity = _validators(reply)
             if self._identity not in (None, identity):
                 raise ChangedError("the file changed while it was being downloaded")
             self._identity = identity
@@ -174,13 +179,27 @@ class Download:
 
 
 def remote_size(http: Http, url: str) -> int | None:
+    """Return a file's size, if the server tells it."""
+    return _probe(http, url)[0]
+
+
+def remote_identity(http: Http, url: str) -> str:
+    """Return all that the server tells about a file: its size, its ETag and its date."""
+    return repr(_probe(http, url))
+
+
+def _probe(http: Http, url: str) -> tuple[int | None, tuple[str, str]]:
     """Ask for one byte, since not every server or signed link allows HEAD."""
     with http.get(url, {"Range": "bytes=0-0"}, pinning=False) as reply:
         if reply.status not in (400, 416):
-            return _announced_size(reply)
+            return _announced_size(reply), _validators(reply)
     # An empty file has no first byte. The body of this reply is not read either.
     with http.get(url, {}, pinning=False) as reply:
-        return _announced_size(reply)
+        return _announced_size(reply), _validators(reply)
+
+
+def _validators(reply: Reply) -> tuple[str, str]:
+    return reply.headers.get("etag", ""), reply.headers.get("last-modified", "")
 
 
 def _announced_size(reply: Reply) -> int | None:

@@ -49,9 +49,19 @@ class _Attempt(NamedTuple):
     final_url: str
     # Whether a fault could come from how the pieces were put together.
     suspect: bool
+    identity: str
 
 
-def transfer(context: Context, archive: Archive, place: Place) -> tuple[Unpacked, Tree]:
+class Arrival(NamedTuple):
+    """A verified archive."""
+
+    unpacked: Unpacked
+    tree: Tree
+    # What the server said about the file. It is empty for a file of this machine.
+    identity: str
+
+
+def transfer(context: Context, archive: Archive, place: Place) -> Arrival:
     """A verified archive. If a pieced-together one fails, it is fetched once more in one piece."""
     store, pin = context.store, archive.pin
     if isinstance(place.location, Path) and not place.location.is_file():
@@ -64,7 +74,7 @@ def transfer(context: Context, archive: Archive, place: Place) -> tuple[Unpacked
         pass
     else:
         try:
-            return first.unpacked, verified(first.unpacked, pin, first.final_url)
+            return _arrival(first, archive)
         except SourceError:
             first.unpacked.discard()
             discard(kept)
@@ -72,7 +82,12 @@ def transfer(context: Context, archive: Archive, place: Place) -> tuple[Unpacked
                 raise
     context.report(Note(f"{archive.label}: starting again with one connection", "detail"))
     second = _attempt(context, archive, place, store.new_folder() / "archive", in_ranges=False)
-    return second.unpacked, verified(second.unpacked, pin, second.final_url)
+    return _arrival(second, archive)
+
+
+def _arrival(attempt: _Attempt, archive: Archive) -> Arrival:
+    tree = verified(attempt.unpacked, archive.pin, attempt.final_url)
+    return Arrival(attempt.unpacked, tree, attempt.identity)
 
 
 def _attempt(
@@ -124,7 +139,8 @@ def _attempt(
         pieced and not isinstance(unpacked.tree, Tree) and not unpacked.is_html
     )
     final_url = (download and download.final_url) or str(place)
-    return _Attempt(unpacked=unpacked, final_url=final_url, suspect=suspect)
+    identity = download.identity if download else ""
+    return _Attempt(unpacked=unpacked, final_url=final_url, suspect=suspect, identity=identity)
 
 
 def _file_itself(context: Context, archive: Archive, sent: Unpacked, limit: int) -> Unpacked:

@@ -5,11 +5,8 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
-import shutil
 import stat
-import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +16,13 @@ from xpusdk.events import Note, Report
 from xpusdk.fetcher.errors import CancelledError
 from xpusdk.fetcher.store import manifests
 from xpusdk.files import flocked, read_sealed, share, write_sealed
+from xpusdk.scratch import (
+    remove_abandoned,
+    remove_folder,
+    scratch_folder,
+    scratch_folders,
+    temporary_folder,
+)
 from xpusdk.sdk.tree import Tree
 
 ARCHIVES = "archives/sha256"
@@ -47,8 +51,6 @@ _FOLDERS = (
     PARTIAL,
     WORKSPACES,
 )
-# A workspace is locked a moment after it is made.
-_WORKSPACE_GRACE = 60
 _IF_FULL = "free some space there (`xpusdk store gc` may help)"
 
 
@@ -179,7 +181,7 @@ def open_store(root: Path, report: Report) -> Iterator[Store]:
             # A store that is read-only in part was not meant to be.
             text = f"{closed[0]} is read-only, so nothing new will be kept in the store"
             report(Note(text, "detail" if closed[0] == root else "warning"))
-            home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="xpusdk-")))
+            home = stack.enter_context(temporary_folder())
             stack.enter_context(kept_from_gc(root))
         stack.enter_context(explained_os_errors(home, _IF_FULL))
         for name in _FOLDERS:
@@ -190,12 +192,9 @@ def open_store(root: Path, report: Report) -> Iterator[Store]:
         has_locks = stack.enter_context(flocked(home / LOCKS / "store", shared=True))
         share(home / LOCKS / "store", home)
         if has_locks:
-            _remove_dead_workspaces(home)
-        workspace = home / WORKSPACES / f"xpusdk-{os.urandom(8).hex()}"
-        workspace.mkdir()
-        stack.callback(shutil.rmtree, workspace, ignore_errors=True)
+            remove_abandoned(workspaces(home))
+        workspace = stack.enter_context(scratch_folder(home / WORKSPACES))
         share(workspace, home)
-        stack.enter_context(flocked(workspace / "alive"))
         yield Store(root, home, workspace, has_locks)
 
 
@@ -210,26 +209,4 @@ def kept_from_gc(root: Path) -> Iterator[None]:
 
 def workspaces(root: Path) -> list[Path]:
     """The scratch folders that xpusdk made. The store may be in a folder with a tmp/ of its own."""
-
-    named = (root / WORKSPACES).glob("xpusdk-" + "[0-9a-f]" * 16)
-    return sorted(path for path in named if path.is_dir() and not path.is_symlink())
-
-
-def _remove_dead_workspaces(root: Path) -> None:
-    for workspace in workspaces(root):
-        with suppress(OSError):
-            if time.time() - workspace.stat().st_mtime > _WORKSPACE_GRACE:
-                with flocked(workspace / "alive", wait=False) as locked:
-                    if locked:
-                        shutil.rmtree(workspace)
-
-
-def remove_folder(folder: Path) -> None:
-    """Remove it, if it exists, even if a build has made parts of it read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if not path.is_symlink():
-                path.chmod(0o700)
-    if folder.exists():
-        shutil.rmtree(folder)
+    return scratch_folders(root / WORKSPACES)

@@ -153,7 +153,7 @@ def _clear(out: Path, paths: list[str]) -> None:
 
 
 def _own_entries(sdk: ResolvedSdk, out: Path, staging: Path) -> dict[str, Entry]:
-    """xpusdk's own files, and the text files in which conda would put the tree's path."""
+    """xpusdk's own files, and the texts and programs in which conda would put the tree's path."""
     entries: dict[str, Entry] = {}
 
     def add(path: str, model: Entry, data: bytes) -> None:
@@ -167,11 +167,13 @@ def _own_entries(sdk: ResolvedSdk, out: Path, staging: Path) -> dict[str, Entry]
             entries[folder] = FOLDER
         add(path, Entry("file"), raw(text))
     for path, entry in sdk.tree.entries.items():
-        if (found := sdk.placeholders.get(entry.value)) and found.is_text and entry.is_file:
+        found = sdk.placeholders.get(entry.value)
+        if found and entry.is_file and (found.is_text or path.startswith("bin/")):
             place = os.fsencode(os.path.abspath(out))
             # pkg-config splits at a space that is not escaped.
             place = place.replace(b" ", b"\\ ") if path.endswith(".pc") else place
-            add(path, entry, Path(entry.source).read_bytes().replace(raw(found.prefix), place))
+            if found.has_room_for(place):
+                add(path, entry, found.replaced_in(Path(entry.source).read_bytes(), place))
     return entries
 
 

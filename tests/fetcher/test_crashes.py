@@ -57,6 +57,7 @@ def test_fetch_killed_at_every_step(next_run):
     assert step > 30
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_download_that_is_stopped_is_resumed(server, number):
     pin(data := sdk_archive(noise(6 << 20)))

@@ -77,6 +77,7 @@ SAME = {
 }
 
 
+@pytest.mark.quick_cases(7)
 @pytest.mark.parametrize("data", SAME.values(), ids=SAME)
 def test_the_packing_does_not_matter(data):
     assert fetched(data) == fetched(PLAIN)
@@ -190,6 +191,7 @@ def grow_random_tree(root, chance):
             files.append(path)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(8))
 def test_random_trees_equal_gnu_tars_however_they_are_packed(seed):
     grow_random_tree(Path("source/sdk/include"), random.Random(seed))

@@ -76,6 +76,7 @@ SOUND = {
 }
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("format", SOUND)
 def test_a_damaged_archive_gives_a_tree_or_an_error(format):
     assert read(SOUND[format], format).entries["usr/a.h"].size == 6
@@ -117,6 +118,7 @@ COSTLY = {
 }
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(("format", "make", "reason"), COSTLY.values(), ids=COSTLY)
 def test_a_costly_archive_is_refused_early(format, make, reason):
     data = make()

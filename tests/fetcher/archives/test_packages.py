@@ -137,6 +137,7 @@ def fetched_header(archive):
     return Path("xpu/include/a.h").read_text()
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("payload", ["w9.gzdio", "w6.xzdio", "w3.zstdio", "w9.bzdio"])
 def test_an_rpm_from_rpmbuild(payload):
     need("rpmbuild")

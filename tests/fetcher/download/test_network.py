@@ -64,6 +64,7 @@ MISBEHAVIOURS = {
 }
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("answer", MISBEHAVIOURS.values(), ids=MISBEHAVIOURS)
 @pytest.mark.parametrize("pinned", [True, False], ids=["fetch", "lock"])
 def test_the_right_bytes_arrive_in_the_end(server, answer, pinned):
@@ -103,6 +104,7 @@ def test_the_next_run_resumes_from_another_mirror(server):
     assert not any(partial.parent.iterdir())
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "leftover",
     [noise(BLOCK, 1), LARGE, LARGE + b"more", LARGE[:100], b""],

@@ -76,6 +76,7 @@ def test_a_ca_in_the_systems_folder_works(https):
     assert Path("xpu/include/a.h").exists()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("program", ["tinyproxy", "microsocks"])
 def test_proxies_are_used_unless_no_proxy_says_otherwise(https, program):
     need(program)

@@ -20,6 +20,7 @@ def kinds():
     return sorted(item["kind"] for item in as_json("store", "list")["items"])
 
 
+@pytest.mark.slow
 def test_eight_processes_download_an_archive_once(server):
     pin(data := sdk_archive(noise(9 << 20)))
     server.answer = lambda request: request.serve(data)

@@ -62,6 +62,7 @@ def test_overwrites_and_foreign_libraries_are_pointed_out(xre4):
     assert "lib/libxpti.so from xpti is for x86_64, and kylin is aarch64" in message
 
 
+@pytest.mark.slow
 def test_ninja_rebuilds_only_the_users_of_a_changed_header(xre4):
     need("ninja")
 
