@@ -37,6 +37,8 @@ class XpusdkError(Exception):
 
     # What code may act on. No code reads a message's text.
     kind = Kind.OTHER
+    # Whether the terminal may show only the start of a very long message.
+    may_be_cut = True
 
     def __init__(
         self,

@@ -336,6 +336,8 @@ class Usage(NamedTuple):
     prefix_files: tuple[str, ...] = ()
     # Paths that shipped files name, and that the project does without.
     unused_paths: tuple[str, ...] = ()
+    # Libraries that keep their executable stack, although the newest glibc refuses it.
+    executable_stack: tuple[str, ...] = ()
 
     @property
     def libraries(self) -> tuple[str, ...]:

@@ -117,6 +117,8 @@ class Plan(NamedTuple):
     stated: Plan | None = None
     # By name: the archives of the programs that a build runs.
     tools: Mapping[str, Archive] = {}
+    # Libraries that a build links only with a feature that is off, and that has a version field.
+    linked_with_features: frozenset[str] = frozenset()
 
     @property
     def toolchain(self) -> list[Archive]:
@@ -195,8 +197,21 @@ def make_plan(
             usage.libraries, usage.plugins, dict(usage.served_by)
         ),
         glibc=lockfile.distros[selection.distro].glibc,
+        linked_with_features=_linked_with_features(lockfile, active) - {*usage.link},
     )
     return functools.reduce(_with_sdk_of, archives.values(), plan)
+
+
+def _linked_with_features(lockfile: Lockfile, active: frozenset[str]) -> frozenset[str]:
+    fields = lockfile.wheel.version_fields.values() if lockfile.wheel else ()
+    features = {term for field in fields for term in field.when if term in lockfile.features}
+    return frozenset(
+        name
+        for feature in features - active
+        for when, usage in lockfile.uses
+        if holds(when, active | {feature})
+        for name in usage.link
+    )
 
 
 @functools.lru_cache(maxsize=16)

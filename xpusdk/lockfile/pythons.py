@@ -5,10 +5,14 @@ from __future__ import annotations
 import re
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.names import canonical, package_name
 from xpusdk.lockfile.plan import Archive, Plan
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 def pinned_pythons(plan: Plan) -> list[str]:
@@ -33,6 +37,15 @@ def suits(file_name: str, abi: str) -> bool:
     return False
 
 
+def allowed_pythons(requires_python: str | None) -> SpecifierSet:
+    """Return what Requires-Python allows. pip too passes over one that is not valid."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    with suppress(InvalidSpecifier):
+        return SpecifierSet(requires_python or "")
+    return SpecifierSet()
+
+
 def marker_values(version: str, arch: str) -> dict[str, str]:
     """Return what environment markers say of a Python on Linux, whichever machine asks."""
     full = ".".join([*version.removesuffix("t").split("."), "0"][:3])
@@ -42,7 +55,8 @@ def marker_values(version: str, arch: str) -> dict[str, str]:
         "os_name": "posix",
         "platform_machine": arch,
         "platform_python_implementation": "CPython",
-        "platform_release": "",
+        # Older releases of packaging fail on a comparison with a text that is no version.
+        "platform_release": "5.10",
         "platform_system": "Linux",
         "platform_version": "",
         "python_full_version": full,

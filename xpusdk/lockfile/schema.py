@@ -231,6 +231,7 @@ def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
         *("when", "defines", "include-dirs", "link", "vendor", "dlopen"),
         *("host-libraries", "host-symbols", "wheel-files", "wheel-files-except"),
         *("served-by", "private", "env", "plugins", "prefix-files", "unused-paths"),
+        "executable-stack",
     )
     dlopen = table.table("dlopen")
     return table.texts("when", term), Usage(
@@ -244,6 +245,7 @@ def _use(table: Table, term: Rule) -> tuple[Condition, Usage]:
         dlopen=tuple((name, dlopen.texts(name)) for name in dlopen.keys(rules.file_name)),
         host_libraries=table.texts("host-libraries", rules.file_name),
         host_symbols=table.texts("host-symbols"),
+        executable_stack=table.texts("executable-stack", rules.file_name),
         wheel_files=_copies(table.table("wheel-files"), rules.inner_path),
         wheel_files_except=_paths(table, "wheel-files-except", rules.inner_path),
         served_by=_pairs(table.table("served-by"), rules.file_name, rules.file_name),

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from posixpath import basename
 
-from xpusdk.elf.binary import Binary, library_names_in
+from xpusdk.elf.binary import Binary
 from xpusdk.elf.loader import with_origin
+from xpusdk.elf.opened_names import library_names_in, separators_in
 from xpusdk.errors import XpusdkError
-from xpusdk.lockfile.model import Usage
+from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.sdk.libraries import Libraries, Library
 from xpusdk.sdk.prefix import prefix_files
-from xpusdk.sdk.tree import Tree, is_glob, join, matches
+from xpusdk.sdk.tree import Tree, is_glob, join
 
 
 class Catalog:
@@ -101,7 +101,11 @@ class Catalog:
         """Return the libraries that a binary names in its data, and so probably dlopens."""
         symbols = binary.symbols
         if symbols.path not in self._opened:
-            texts = library_names_in(symbols.path, symbols.label) if symbols.uses_dlopen else ()
+            texts = []
+            if symbols.uses_dlopen:
+                plain = dict(binary.plain_texts)
+                texts = [plain.get(t, t) for t in library_names_in(binary)]
+                texts += self._named_after(binary)
             linked = map(self.libraries.needed_as, (binary.soname or "", *binary.needed))
             loaded = {each.name for each in linked if each}
             self._opened[symbols.path] = {
@@ -113,11 +117,25 @@ class Catalog:
 
     def named_by(self, texts: Iterable[str]) -> dict[str, Library]:
         """Return the libraries of these names. A format such as libfoo_%s.so names many."""
-        libraries, names = self.libraries, set(texts)
-        formats = (re.sub(r"%[sd]", "*", text) for text in names if "%" in text)
-        if globs := tuple(glob for glob in formats if not glob.startswith(("*", "lib*"))):
-            names.update(name for name in libraries if matches(name, globs))
-        return {name: self.canonical(libraries[name]) for name in names if name in libraries}
+        names = (name for text in texts for name in self.libraries.names_for(text))
+        return {name: self.canonical(self.libraries[name]) for name in names}
+
+    def _named_after(self, binary: Binary) -> list[str]:
+        """Plugins such as libv-ssl.so, whose names a library puts together from its own."""
+        stem = basename(binary.soname or "").partition(".so")[0]
+        users = [
+            name
+            for name in self._users.get(binary.soname or "", ())
+            if name.startswith((f"{stem}-", f"{stem}_")) and name.endswith(".so")
+        ]
+        separators = separators_in(binary, stem) if users else []
+        return [name for name in users if name[len(stem)] in separators]
+
+    @cached_property
+    def _users(self) -> dict[str, list[str]]:
+        """The names of the libraries that have each NEEDED entry."""
+        libraries = self.libraries.items()
+        return grouped((needed, name) for name, each in libraries for needed in each.binary.needed)
 
     def is_in_library_folder(self, library: Library) -> bool:
         """Return False for one that is in a folder below, or only in `wheel-files`."""

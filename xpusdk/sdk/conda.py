@@ -26,6 +26,23 @@ class Placeholder(NamedTuple):
     prefix: str
     is_text: bool
 
+    def has_room_for(self, folder: bytes) -> bool:
+        """Return whether the folder can take its place. Nothing in a binary may move."""
+        return self.is_text or len(folder) <= len(raw(self.prefix))
+
+    def replaced_in(self, data: bytes, folder: bytes) -> bytes:
+        """Return a file's bytes with the folder in its place."""
+        old = raw(self.prefix)
+        if self.is_text:
+            return data.replace(old, folder)
+        text = re.compile(re.escape(old) + rb"[^\0]*")
+        return text.sub(lambda each: each[0].replace(old, folder).ljust(len(each[0]), b"\0"), data)
+
+
+def is_package(contents: Tree) -> bool:
+    """Return whether an archive is a conda package, wherever it came from."""
+    return "info/index.json" in contents.entries
+
 
 def merged_prefix(packages: Mapping[str, Tree]) -> Tree:
     """Return the packages' files in one tree, each with its package's name. The first one wins."""

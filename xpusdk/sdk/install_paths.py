@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from posixpath import dirname
 
 from xpusdk.lockfile.model import WheelLayout
 from xpusdk.lockfile.plan import Plan
@@ -14,6 +15,11 @@ _IN_PREFIX = re.compile(r"^[^/]+\.data/data/")
 def layout_of(plan: Plan) -> WheelLayout:
     """Return where the SDK goes. A proof holds for any folder, so it needs no [wheel] table."""
     return plan.wheel or WheelLayout("libs")
+
+
+def usual_prefix(library_dir: str) -> str:
+    """Return the `prefix` for a project whose code expects the data nowhere else."""
+    return f"{dirname(library_dir) or library_dir}/_sdk"
 
 
 def install_path(member: str) -> str:

@@ -10,17 +10,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from posixpath import basename, dirname
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from xpusdk.elf.binary import Binary, code_hash, library_names_in, read_binary, trailing_bytes
+from xpusdk.elf.binary import Binary, code_hash, read_binary, trailing_bytes
 from xpusdk.elf.image import DamagedElfError, open_image
-from xpusdk.elf.opened_names import TextPlace, places_of, texts_at, write_texts
+from xpusdk.elf.opened_names import (
+    TextPlace,
+    fixed_start,
+    glob_of,
+    library_names_in,
+    places_of,
+    texts_at,
+    write_texts,
+)
 from xpusdk.elf.versions import public_version
 from xpusdk.errors import XpusdkError
 from xpusdk.files import clone
 from xpusdk.lockfile.model import Usage, grouped
-from xpusdk.sdk.tree import Entry, Tree, join
+from xpusdk.scratch import temporary_folder
+from xpusdk.sdk.tree import Entry, Tree, join, matches
 from xpusdk.text import from_raw
 
 # What auditwheel and `private` put into a name: libfoo-1a2b3c4d.so.1.
@@ -96,7 +104,7 @@ class Libraries(Mapping[str, Library]):
         self._declared = dict.fromkeys(usage.libraries)
         self._served_by = dict(usage.served_by)
         self._read = {} if known is None else known
-        self._name_places: dict[str, Mapping[TextPlace, str]] = {}
+        self._name_places: dict[object, Mapping[TextPlace, str]] = {}
         self.damaged: dict[str, XpusdkError] = {}
         found: dict[str, Library] = {}
         for folder in folders:
@@ -170,22 +178,31 @@ class Libraries(Mapping[str, Library]):
         unique = library.binary.symbols.unique
         return self._interface(binary, unique) == self._interface(library.binary, unique)
 
-    def name_places(self, library: Library) -> Mapping[TextPlace, str]:
-        """Return where a library that uses dlopen has the names of the others in its constants."""
-        if library.fingerprint not in self._name_places:
-            symbols, names = library.binary.symbols, set[str]()
-            if symbols.uses_dlopen:
-                names = library_names_in(symbols.path, symbols.label) & self._by_name.keys()
-            self._name_places[library.fingerprint] = places_of(library.binary, names)
-        return self._name_places[library.fingerprint]
+    def names_for(self, text: str) -> list[str]:
+        """Return the names that a constant stands for. A format such as libv_%s.so has many."""
+        if not fixed_start(text):
+            return [text] if text in self else []
+        globs = [glob_of(text)]
+        return [name for name in self if matches(name, globs)]
+
+    def name_places(self, binary: Binary) -> Mapping[TextPlace, str]:
+        """Return where a binary that uses dlopen has these libraries' names, in plain form."""
+        if (key := (binary.symbols.path, binary.plain_texts)) not in self._name_places:
+            plain, names = dict(binary.plain_texts), set[str]()
+            if binary.symbols.uses_dlopen:
+                texts = library_names_in(binary)
+                names = {text for text in texts if text in plain or self.names_for(text)}
+            places = places_of(binary, names).items()
+            self._name_places[key] = {place: plain.get(text, text) for place, text in places}
+        return self._name_places[key]
 
     def _code_with_plain_names(self, library: Library, binary: Binary) -> str | None:
         """The hash of a file's code, with the library's own text where a private name may be."""
-        plain, symbols = self.name_places(library), binary.symbols
+        plain, symbols = self.name_places(library.binary), binary.symbols
         if not plain or texts_at(binary, plain).keys() != plain.keys():
             return ""
-        with TemporaryDirectory() as folder:
-            clone(symbols.path, copy := Path(folder, "copy"))
+        with temporary_folder() as folder:
+            clone(symbols.path, copy := folder / "copy")
             with open_image(str(copy), symbols.label, writable=True) as image:
                 write_texts(image, plain)
             return code_hash(str(copy), symbols.label)
@@ -194,7 +211,7 @@ class Libraries(Mapping[str, Library]):
         def lasting_name(name: str) -> str:
             plain = without_hash(basename(name))
             plain = self._served_by.get(plain, plain)
-            library = self.needed_as(plain)
+            library = self.needed_as(plain) or self._linked_to_as(plain)
             return without_hash(library.name) if library else library_stem(plain)
 
         exports, imports = binary.symbols.exports, binary.symbols.imports
@@ -211,6 +228,16 @@ class Libraries(Mapping[str, Library]):
             set(map(lasting_name, binary.needed)),
             binary.interpreter,
         )
+
+    def _linked_to_as(self, name: str) -> Library | None:
+        """A library may be a plugin too, through a link. Its private name then follows the link."""
+        targets = filter(None, map(self.at, self._links.get(name, ())))
+        return next((each for each in targets if each.name in self.distinct), None)
+
+    @cached_property
+    def _links(self) -> dict[str, list[str]]:
+        entries = self._tree.entries.items()
+        return grouped((basename(path), path) for path, entry in entries if entry.kind == "link")
 
     def _preferred(self, found: Mapping[str, Library]) -> list[str]:
         """Declared names first, then link names, then SONAMEs."""

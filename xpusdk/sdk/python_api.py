@@ -5,9 +5,20 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from xpusdk.elf.binary import Binary
+from xpusdk.elf.symbols import Import
 from xpusdk.sdk.manylinux import symbol_table
 
 PYTHON_API = re.compile(rb"_?Py[A-Z_]\w*")
+
+
+def is_extension(binary: Binary, path: str) -> bool:
+    """Return whether Python can import the file: it exports the function of PEP 489 or PEP 793."""
+    *_, folder, file = f"/{path}".split("/")
+    name = folder if file.startswith("__init__.") else file.partition(".")[0]
+    suffix = f"_{name}".encode() if name.isascii() else b"U_" + name.encode("punycode")
+    entries = (prefix + suffix.replace(b"-", b"_") for prefix in (b"PyInit", b"PyModExport"))
+    return any(binary.symbols.offer(Import(each)) for each in entries)
 
 
 def stable_since(name: bytes) -> int | None:

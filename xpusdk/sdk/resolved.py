@@ -19,12 +19,13 @@ from xpusdk.sdk import conda
 from xpusdk.sdk.catalog import Catalog
 from xpusdk.sdk.edits import Editor, declared_search_paths, routes_to_siblings, served_needs
 from xpusdk.sdk.install_paths import layout_of
-from xpusdk.sdk.libraries import Libraries, Library
+from xpusdk.sdk.libraries import Libraries, Library, library_stem, without_hash
 from xpusdk.sdk.prefix import Prefix
 from xpusdk.sdk.providers import Providers
 from xpusdk.sdk.resolver import Resolver, WheelPackage
 from xpusdk.sdk.steps import root_of, run_steps
 from xpusdk.sdk.tree import Entry, Tree, is_glob, join, matches
+from xpusdk.sdk.vendor_data import VendorData
 from xpusdk.text import abridged
 
 _LICENCE = re.compile(
@@ -116,11 +117,19 @@ class ResolvedSdk:
     @cached_property
     def prefix(self) -> Prefix:
         """Its conda packages, with the files that no step copies too."""
-        copied = self.plan.copied
-        packages = {
-            n: t for n, t in self.contents.items() if n in copied and copied[n].source.is_prefix
-        }
+        packages = {n: tree for n, tree in self._copied.items() if conda.is_package(tree)}
         return Prefix(conda.merged_prefix(packages), self.placeholders)
+
+    @cached_property
+    def vendor_data(self) -> VendorData:
+        """What its other archives would install, with the files that no step copies too."""
+        others = {n: tree for n, tree in self._copied.items() if not conda.is_package(tree)}
+        return VendorData([(t, root_of(self.plan.archives[n], t)) for n, t in others.items()])
+
+    @cached_property
+    def _copied(self) -> dict[str, Tree]:
+        copied = self.plan.copied
+        return {name: tree for name, tree in self.contents.items() if name in copied}
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -190,6 +199,11 @@ class ResolvedSdk:
         """Return whether `host-libraries` matches the name."""
         return name in self.assumed or matches(name, self.plan.usage.host_libraries)
 
+    def keeps_executable_stack(self, path: str) -> bool:
+        """Return whether `executable-stack` matches a file of the wheel."""
+        name = without_hash(basename(path))
+        return any(matches(n, self.plan.usage.executable_stack) for n in (name, library_stem(name)))
+
     def is_static(self, name: str) -> bool:
         """Return whether the tree has a static library of this name."""
         if not (entry := self.tree.file_at(self.library_path(name) or "")):
@@ -207,7 +221,7 @@ class ResolvedSdk:
         ]
         problems += [*contradictions(self.usage), *self._unprovided()]
         problems += [
-            XpusdkError(f"the lockfile's steps do not make its include folder {folder}")
+            XpusdkError(lacks_include_folder(folder))
             for folder in self.usage.include_dirs
             if self.tree.locate(folder) is None
         ]
@@ -273,6 +287,21 @@ class ResolvedSdk:
         """The files that `wheel-files` adds, by where they install."""
         return {at: self.tree.entries[path] for at, path in self.catalog.wheel_sources.items()}
 
+    def texts_read_by(self, libraries: Iterable[Entry]) -> dict[str, Entry]:
+        """Return the text files of `prefix-files` that have a placeholder, by install path.
+
+        They count only if one of these libraries names them, and so can be led to a rewritten copy.
+        """
+        top = layout_of(self.plan).prefix
+        named = tuple({f"{top}/{p}" for each in libraries for p in self.prefix.spelled_in(each)})
+        files = ((place, self.wheel_files[place]) for place in self.catalog.below_prefix)
+        return {
+            place: entry
+            for place, entry in files
+            if (placeholder := self.placeholders.get(entry.value)) and placeholder.is_text
+            if place.startswith(named)
+        }
+
     def licences(self) -> Iterator[tuple[str, Entry]]:
         """Each component's licence files, as `component/path`."""
         for name, contents in self.contents.items():
@@ -311,11 +340,12 @@ class ResolvedSdk:
     def _names_like(self, pattern: str) -> list[str]:
         """The names in the library folders that start as the glob does."""
         start = re.split(r"[*?[]", pattern)[0]
-        names = self._file_names
+        names = self.file_names
         return names[bisect_left(names, start) : bisect_left(names, f"{start}\U0010ffff")]
 
     @cached_property
-    def _file_names(self) -> list[str]:
+    def file_names(self) -> list[str]:
+        """The names in the library folders, sorted."""
         folders = (self.tree.locate(folder) or folder for folder in self.plan.library_dirs)
         return sorted(name for folder in folders for name in self.tree.names_in(folder))
 
@@ -331,11 +361,21 @@ class ResolvedSdk:
                 hint="an archive that was packed on Windows may have lost its symlinks: name the "
                 "real file, or restore the link with a `symlink` step",
             )
-        folders = ", ".join(self.plan.library_dirs)
         return XpusdkError(
-            f"the lockfile uses {name}, but its steps put no such library in {folders}",
+            lacks_library(name, self.plan),
             found=abridged(list(self.libraries), _LISTED_NAMES) or "no libraries",
         )
+
+
+def lacks_library(name: str, plan: Plan) -> str:
+    """Return the message for a library that the recipe uses, and that the tree does not have."""
+    folders = ", ".join(plan.library_dirs)
+    return f"the lockfile uses {name}, but its steps put no such library in {folders}"
+
+
+def lacks_include_folder(folder: str) -> str:
+    """Return the message for such an include folder."""
+    return f"the lockfile's steps do not make its include folder {folder}"
 
 
 def contradictions(usage: Usage) -> list[XpusdkError]:

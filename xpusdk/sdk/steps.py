@@ -19,6 +19,10 @@ _LISTED_NAMES = 12
 _MAX_BYTES = 64 << 30
 
 
+class EscapingLinkError(XpusdkError):
+    """A copied link leaves the SDK tree. Its `subject` is the link's path there."""
+
+
 class _Source(NamedTuple):
     """What a step copies from."""
 
@@ -35,7 +39,7 @@ def root_of(archive: Archive, contents: Tree) -> str:
         if place is not None and contents.is_folder(place):
             return place
         if not archive.override:
-            raise _lacks(archive, contents, "", archive.root, "its `root` folder")
+            raise lacks(archive, contents, "", archive.root, "its `root` folder")
     if formats.key_for(archive.inner[-1]) if archive.inner else archive.format:
         # A package holds the paths that it installs, with no folder around them.
         return ""
@@ -98,7 +102,7 @@ class _Run:
         for name, files in self._contents.items():
             for path in self._archives[name].expect:
                 if files.locate(join(self._roots[name], path)) is None:
-                    yield _lacks(
+                    yield lacks(
                         self._archives[name], files, self._roots[name], path, "an expected file"
                     )
 
@@ -139,7 +143,7 @@ class _Run:
     def _copy(self, source: _Source, pattern: str, destination: str) -> None:
         archive, contents = source.archive, source.contents
         if not (matches := [path for _, path in contents.glob(pattern, source.root)]):
-            raise _lacks(archive, contents, source.root, pattern, "a match for a copy step")
+            raise lacks(archive, contents, source.root, pattern, "a match for a copy step")
         try:
             folder = self.tree.resolve(destination)
             _place(self.tree, folder, FOLDER)
@@ -163,6 +167,7 @@ class _Run:
             file = source.contents.file_at(path) if _dangles(self.tree, target) else None
             # What a step has removed stays removed.
             if file and file.value not in self._removed:
+                self.tree.remove(target)
                 self._copy_path(source._replace(follow_symlinks=True), path, target)
         for path in [path for path in self.tree.entries if _dangles(self.tree, path)]:
             self.tree.remove(path)
@@ -206,7 +211,8 @@ def _escapes(tree: Tree, archives: Mapping[str, Archive]) -> Iterator[XpusdkErro
             except LeavesTreeError:
                 reason = f"the link `{path}` -> `{entry.value}` leaves the SDK tree"
                 owner = archives.get(entry.component)
-                yield _misfit(owner, reason) if owner else XpusdkError(reason)
+                error = _misfit(owner, reason) if owner else XpusdkError(reason)
+                yield EscapingLinkError(error.what, where=error.where, subject=(path,))
 
 
 def require_fit(archive: Archive, steps: Iterable[Step], contents: Tree) -> None:
@@ -262,7 +268,7 @@ def _misfit(archive: Archive, reason: str) -> XpusdkError:
     )
 
 
-def _lacks(archive: Archive, contents: Tree, root: str, path: str, role: str) -> XpusdkError:
+def lacks(archive: Archive, contents: Tree, root: str, path: str, role: str) -> XpusdkError:
     """Show what the deepest folder that does exist holds instead."""
     folder = root
     for part in path.split("/")[:-1]:
