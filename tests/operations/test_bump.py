@@ -41,6 +41,7 @@ def test_components_that_share_a_version_move_together(xre4):
     cli("lock", "--check", "--without", "xhpc")
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
@@ -84,6 +85,7 @@ def versions(*flags):
     return as_json("cmake-options", *flags)["versions"]
 
 
+@pytest.mark.slow
 def test_a_distro_or_a_variant_moves_alone(sdk2026):
     build_mirror(Path("mirror"), "paddle-2026.01", only={"xccl": "9", "xre": "9", "xhpc": "9"})
     (finding,) = (
@@ -126,6 +128,7 @@ def test_a_bump_never_drops_the_pins_of_another_hand_edit(xre4):
     assert xre4.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_bumps_that_race_lose_nothing(xre4):
     names = ["xccl", "xft", "xhpc", "xpti"]
     build_mirror(Path("mirror"), only=dict.fromkeys(names, "9"))

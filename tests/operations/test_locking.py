@@ -177,6 +177,7 @@ def test_a_wrong_size_or_tree_is_found_and_corrected(field):
     assert Path("sdk.lock.toml").read_text() == right
 
 
+@pytest.mark.slow
 def test_lock_never_writes_a_file_over_the_limit():
     offer(sdk_archive())
     lockfile = Path("sdk.lock.toml")

@@ -14,6 +14,7 @@ from xpusdk.lockfile.bumps import changes_for, held_variant
 from xpusdk.lockfile.model import Change, Lockfile
 from xpusdk.lockfile.plan import Archive, archives_by_url, covering_plans, make_plan, pinned_distros
 from xpusdk.lockfile.selection import Selection, is_ruled_out, select
+from xpusdk.operations.misfits import misfit_report
 from xpusdk.operations.outdated import ComponentReleases, releases_of
 from xpusdk.operations.transaction import Revision, Transaction, transact
 from xpusdk.operations.validation import recipe_problems
@@ -151,6 +152,13 @@ def _transaction(
             _require_no_pin_lost(revision.lockfile, hand_edited)
         return _new_problems(client, old, revision, selection)
 
+    def explain(revision: Revision) -> XpusdkError | None:
+        def proof(mended: Revision) -> list[XpusdkError]:
+            return _new_problems(client, old, mended, selection)
+
+        then = "bump again. `xpusdk diff HEAD` then has the whole review"
+        return misfit_report(client, revision, pinned_distros(old), proof, _FAILED, then)
+
     return Transaction(
         config=Config(settings),
         old_text=project.text,
@@ -158,6 +166,7 @@ def _transaction(
         archives=wanted,
         trial=trial,
         failure=_FAILED,
+        explain=explain,
         fixed=names,
         selection=selection,
         successors=lambda new: {

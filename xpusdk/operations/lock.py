@@ -30,12 +30,14 @@ from xpusdk.lockfile.plan import (
     pinned_distros,
 )
 from xpusdk.lockfile.read import parse, read_text
-from xpusdk.lockfile.selection import covering_selections, require_known
+from xpusdk.lockfile.selection import covering_selections, require_known, select
 from xpusdk.operations.build_requirements import drift
+from xpusdk.operations.misfits import misfit_report
 from xpusdk.operations.transaction import Revision, Transaction, transact
 from xpusdk.operations.validation import recipe_problems
 from xpusdk.project import lockfile_path, open_project, selected_plan
 from xpusdk.settings import DEFAULTS, Config, Settings
+from xpusdk.text import counted
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class LockResult:
     pinned: tuple[Pinned, ...]
     dropped: tuple[str, ...]
     error: XpusdkError | None
+    # Why the archives fail the proof, if that is all. A wheel's own files may still mend it.
+    warning: XpusdkError | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,15 @@ def lock(
         plans = covering_plans(revision.lockfile, chosen)
         return recipe_problems(client, plans, [each.url for each in revision.pins])
 
+    def proof(revision: Revision) -> list[XpusdkError]:
+        new, urls = revision.lockfile, [each.url for each in revision.pins]
+        selected = [select(new, distro) for distro in chosen]
+        plans = list(_with_something_new(covering_plans(new, chosen)))
+        return recipe_problems(client, plans, urls, loading=selected)
+
+    def trial_and_proof(revision: Revision) -> list[XpusdkError]:
+        return [*trial(revision), *proof(revision)]
+
     transaction = Transaction(
         config=config,
         old_text=text,
@@ -108,21 +121,43 @@ def lock(
         trial=trial,
         failure=None,
         complete=lambda revision: _with_true_pins(client, revision, lockfile, chosen),
+        downloads_anew=refresh is not None,
     )
     with (
         open_client(config) as client,
         transact(client, Revision(path, text, lockfile), transaction) as revision,
     ):
-        what = f"{len(revision.problems)} archives could not be pinned"
-        if revision.misfits:
-            what = "the recipe does not fit its archives"
+        report = None
+        if revision.faults or proof(revision):
+            heading, again = _heading(revision), "run this command again"
+            report = misfit_report(client, revision, chosen, trial_and_proof, heading, again)
+        error = together(_heading(revision), revision.faults)
         dropped = lockfile.pins.keys() - archives_by_url(revision.lockfile, lockfile.distros).keys()
         return LockResult(
             lockfile=path,
             pinned=revision.pins,
             dropped=tuple(sorted(dropped)),
-            error=together(what, (*revision.problems, *revision.misfits)),
+            error=error and (report or error),
+            warning=None if error else report,
         )
+
+
+def _with_something_new(plans: Sequence[Plan]) -> Iterator[Plan]:
+    """A proof takes seconds, so the other combinations of features are left to `lock --check`."""
+    seen: set[object] = set()
+    for plan in plans:
+        parts = (*(each.url for each in plan.copied.values()), *plan.usage.libraries)
+        if not (own := {(plan.selection.distro, part) for part in parts}) <= seen:
+            seen |= own
+            yield plan
+
+
+def _heading(revision: Revision) -> str:
+    if revision.unfit or revision.misfits:
+        return "the recipe does not fit its archives"
+    if revision.problems:
+        return f"{counted(len(revision.problems), 'archive')} could not be pinned"
+    return "the archives are pinned, but their libraries do not load by themselves"
 
 
 def _without_conflict(path: Path, found: str, config: Config) -> str:

@@ -8,17 +8,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from xpusdk.errors import UsageError, XpusdkError, raise_together
+from xpusdk.errors import UsageError, XpusdkError, together
 from xpusdk.events import Note
 from xpusdk.fetcher.client import Client
 from xpusdk.fetcher.pinning import Pinned, pin_archives, published_hash, repinned
 from xpusdk.fetcher.solving import open_requests, solve, with_solutions
 from xpusdk.fetcher.sources.finder import Packages
+from xpusdk.fetcher.store.receipts import Receipts
 from xpusdk.lockfile import edit
 from xpusdk.lockfile.model import Change, Lockfile, Request, Solution
 from xpusdk.lockfile.names import package_name
 from xpusdk.lockfile.plan import Archive, archives_by_url
-from xpusdk.lockfile.read import parse
+from xpusdk.lockfile.read import BOM, parse
+from xpusdk.lockfile.sections import sections_of
 from xpusdk.lockfile.selection import Selection, require_known, select
 from xpusdk.operations.build_requirements import asked_changes, stated_changes
 from xpusdk.project import Project
@@ -43,6 +45,13 @@ class Revision(NamedTuple):
     # What could not be solved or pinned, and what the trial has found.
     problems: tuple[XpusdkError, ...] = ()
     misfits: tuple[XpusdkError, ...] = ()
+    # The archives that have arrived and do not fit their steps, each with why. They get no pin.
+    unfit: Mapping[Pinned, XpusdkError] = {}
+
+    @property
+    def faults(self) -> tuple[XpusdkError, ...]:
+        """All that has gone wrong."""
+        return (*self.problems, *self.unfit.values(), *self.misfits)
 
     def with_text(self, text: str) -> Revision:
         """Return the next revision."""
@@ -86,6 +95,10 @@ class Transaction(NamedTuple):
     successors: Callable[[Lockfile], Mapping[str, str]] = lambda lockfile: {}
     # What can be written only once the archives are at hand.
     complete: Callable[[Revision], Revision] = lambda revision: revision
+    # A fuller error for a revision that has faults, if there is one.
+    explain: Callable[[Revision], XpusdkError | None] = lambda revision: None
+    # Whether to download even what a command that failed has left in the store.
+    downloads_anew: bool = False
     dry_run: bool = False
 
 
@@ -104,6 +117,8 @@ def transact(client: Client, edited: Revision, transaction: Transaction) -> Iter
             "the lockfile was edited while this command ran", hint="run it again"
         )
         edit.replace(edited.path, transaction.old_text, revision.text, conflict)
+    if not transaction.dry_run:
+        _receipts(client, revision).drop(revision.lockfile.pins)
     if revision.text != transaction.old_text and not transaction.dry_run:
         _outdate_cached_builds(edited.path.parent)
 
@@ -118,7 +133,7 @@ def _with_build_requirements(
     client: Client, revision: Revision, transaction: Transaction
 ) -> Revision:
     """Pin what the project requires of each Python, and then what its backend asks for there."""
-    if revision.lockfile.build is None or revision.problems:
+    if revision.lockfile.build is None or revision.faults:
         return revision
     lockfile = revision.lockfile
     arches = {arch for name, arch in lockfile.solved if lockfile.is_python(name)}
@@ -137,11 +152,11 @@ def _with_build_requirements(
     new = settled(revision, list(stated_changes(lockfile, revision.path.parent)))
     is_asked = new.lockfile.build and new.lockfile.build.backend_requires is not None
     has_moved = any(new.lockfile.is_python(name) for name, _ in new.solutions)
-    if not new.problems and (has_moved or not is_asked):
+    if not new.faults and (has_moved or not is_asked):
         project = Project(new.path, new.text, new.lockfile)
         new = settled(new, list(asked_changes(project, client, transaction.config)))
-    if new.problems:
-        return revision._replace(problems=new.problems)
+    if new.faults:
+        return revision._replace(problems=new.faults)
     return new._replace(pins=tuple(each for each in new.pins if each.url in new.lockfile.pins))
 
 
@@ -153,8 +168,8 @@ def _outdate_cached_builds(folder: Path) -> None:
 
 
 def _required(revision: Revision, transaction: Transaction) -> Revision:
-    if transaction.failure:
-        raise_together(transaction.failure, (*revision.problems, *revision.misfits))
+    if transaction.failure and (error := together(transaction.failure, revision.faults)):
+        raise transaction.explain(revision) or error
     return revision
 
 
@@ -229,14 +244,25 @@ def _pinned(client: Client, revision: Revision, transaction: Transaction) -> Rev
     wanted = {url: archive for url, archive in archives if url in solved and not archive.pin}
     wanted |= {archive.url: archive for archive in transaction.archives(lockfile)}
     published = {**revision.published, **dict(_given_hashes(lockfile, transaction, wanted))}
-    pins, problems = pin_archives(client, lockfile, wanted.values(), published)
+    receipts = _receipts(client, revision)
+    if transaction.downloads_anew:
+        receipts.drop(wanted)
+    pins, unfit, problems = pin_archives(client, lockfile, wanted.values(), published, receipts)
     revision = revision._replace(
-        pins=(*revision.pins, *pins), problems=(*revision.problems, *problems)
+        pins=(*revision.pins, *pins),
+        unfit={**revision.unfit, **unfit},
+        problems=(*revision.problems, *problems),
     )
     if not pins and revision.text == transaction.old_text:
         return revision
     successors = transaction.successors(lockfile)
     return revision.with_text(_with_new_tables(revision.text, revision, successors))
+
+
+def _receipts(client: Client, revision: Revision) -> Receipts:
+    sections = sections_of(revision.text.removeprefix(BOM))
+    recipe = "".join(each.body for each in sections if not edit.is_generated(each))
+    return Receipts(client.store, client.network, recipe.rstrip())
 
 
 def _given_hashes(
