@@ -10,6 +10,7 @@ from standin.makeself import installer
 from support.archives import snapshot
 from support.commands import as_json, cli, fails, said
 from support.wheels import assemble, contents, make_wheel
+from xpusdk.draft.names import library_dir_for
 
 
 def library(name="libv.so", source="int v;", **options):
@@ -49,6 +50,29 @@ def test_a_name_in_setup_py_counts_only_if_it_is_a_package(setup, package):
     Path("src/Real").mkdir(parents=True)
     Path("src/Real/__init__.py").touch()
     assert f'library-dir = "{package}/libs"' in added({"lib/libv.so": library()})
+
+
+@pytest.mark.parametrize(
+    ("files", "folder"),
+    [
+        ({"setup.py": "Extension('real._c', [])", "aids/__init__.py": ""}, "real/libs"),
+        ({"setup.py": "Extension(name='bare')", "buildutils/__init__.py": ""}, "bare.libs"),
+        ({"setup.py": "import aids\nExtension('bare')", "aids/__init__.py": ""}, "bare.libs"),
+        ({"setup.py": "import thing", "thing/__init__.py": ""}, "thing/libs"),
+        ({"aids/__init__.py": "", "thing/__init__.py": ""}, "thing/libs"),
+        ({"a.egg-info/top_level.txt": "b\n", "a/__init__.py": "", "b/__init__.py": ""}, "b/libs"),
+        ({"a.egg-info/top_level.txt": "a\npy_thing\n", "a/__init__.py": ""}, "py_thing.libs"),
+        (
+            {"pyproject.toml": 'tool.scikit-build.wheel.packages = ["src/b"]', "a/__init__.py": ""},
+            "b/libs",
+        ),
+    ],
+)
+def test_a_helper_of_the_build_does_not_get_the_libraries(files, folder):
+    for path, text in {"PKG-INFO": "Name: py-thing", **files}.items():
+        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).write_text(text)
+    assert library_dir_for(Path.cwd()) == folder
 
 
 def test_only_the_distros_architecture_is_taken():

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from xpusdk.draft.companions import companions
 from xpusdk.draft.layout import inner_archive, layout_of_prefix
-from xpusdk.draft.pkg_config import unmet_requirements
+from xpusdk.draft.pkg_config import modules_of, unmet_requirements
 from xpusdk.sdk.tree import Entry, Tree
 
 
@@ -23,7 +22,6 @@ def tree_of(files):
     [
         ("lib/libv.a", ["lib/*"], []),
         ("include/v.h", ["include/*"], []),
-        ("bin/v-config", [], ["bin/v-config"]),
         ("bin/viewer", [], []),
         ("share/v/table", [], ["share/v"]),
         ("share/doc/v.html", [], []),
@@ -32,7 +30,7 @@ def tree_of(files):
 )
 def test_what_is_copied_from_a_conda_package(path, required, optional):
     tree = tree_of({path: ""})
-    layout = layout_of_prefix(tree, tree, "v", "lib")
+    layout = layout_of_prefix(tree, tree, [], "lib")
     assert ([*dict(layout.copy)], [*dict(layout.optional)]) == (required, optional)
 
 
@@ -54,22 +52,16 @@ def test_which_archive_inside_an_archive_is_meant(files, inner):
         ("Requires: a >= 1, b", ["a", "b"]),
         ("Requires.private: a>=1 # or b", ["a"]),
         ("Requires: v ${more}", []),
+        ("Requires.private: a >= 1 \\\n    b", ["a", "b"]),
     ],
 )
 def test_which_pkg_config_modules_are_missing(text, unmet):
     assert unmet_requirements(tree_of({"lib/pkgconfig/v.pc": text}), "v") == unmet
 
 
-@pytest.mark.parametrize(
-    ("package", "line", "names"),
-    [
-        ("acme-rt-dev_linux-64", '#include "Core/a.h"', ["acme-core-dev_{subdir}"]),
-        ("acme-rt", '#include "core/a.h"', ["acme-core"]),
-        ("acme-rt", '#include "here/a.h"', []),
-        ("acme-rt", "#include <sys/types.h>", []),
-        ("acme", '#include "core/a.h"', []),
-    ],
-)
-def test_which_packages_may_have_a_missing_header(package, line, names):
-    files = {"info/index.json": f'{{"name": "{package}"}}', "include/here/a.h": ""}
-    assert companions({"v": tree_of({**files, "include/v.h": line})}) == names
+def test_a_module_gives_its_libraries_and_header_folders():
+    text = "top=/p\ninc = ${top}/include # here\n"
+    text += "CFlags: -I${inc}/v-1/ -I${inc} -I${top}/lib/v/include\n"
+    text += "Libs: -L/my-lib -lv -lw"
+    (module,) = modules_of(tree_of({"lib/pkgconfig/v.pc": text})).values()
+    assert (module.libraries, module.include_dirs) == (("v", "w"), ("include/v-1", "lib/v/include"))

@@ -69,6 +69,7 @@ def test_an_existing_lockfile_keeps_its_comments_and_its_pins(xre4, acme):
     assert "acme" not in as_json("fetch", "--distro", "kylin")["versions"]
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [

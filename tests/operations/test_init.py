@@ -110,6 +110,7 @@ def test_a_shared_version_stays_shared_only_if_the_file_shares_it(own, expected)
     assert archives()["xdnn"] == (expected, f"/{expected}/xdnn.tar.gz")
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("more", "preset", "copied"),
     [
@@ -237,6 +238,7 @@ def test_every_preset_can_be_compared_with_a_file(name):
     assert lockfile.components.keys() - lockfile.cmake.urls.values() <= {"nvtx3"}
 
 
+@pytest.mark.slow
 def test_the_lockfile_serves_cmake_with_both_runtimes_and_can_be_bumped():
     """The file has the stand-in's URLs of October 2024."""
     FILE.write_text("""

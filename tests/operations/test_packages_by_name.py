@@ -83,6 +83,7 @@ def release_in_a_folder_below_lib():
     return ("add", "w", "conda:w-connector", "--channel", "channel")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("is_first", [True, False])
 def test_libraries_in_a_folder_below_lib_are_linked_and_vendored(loaders, is_first):
     if not is_first:
@@ -128,6 +129,7 @@ def test_pkg_config_names_the_tree_although_the_compiler_searches_it_anyway():
     assert flags == [f"-I{Path.cwd()}/xpu/include", f"-L{Path.cwd()}/xpu/lib"]
 
 
+@pytest.mark.slow
 def test_the_pinned_library_comes_before_a_folder_that_the_build_names():
     cli(*ADD)
     Path("host").mkdir()
@@ -155,6 +157,7 @@ def test_the_draft_names_what_pkg_config_will_miss_and_no_path_of_a_header():
     assert "PREFIX" not in draft
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("package", "files", "depends", "link"),
     [
@@ -174,6 +177,7 @@ def test_a_package_without_libraries_links_only_what_it_stands_for(package, file
     assert uses[0].get("link") == link
 
 
+@pytest.mark.slow
 def test_a_failed_build_shows_its_error_although_much_comes_after_it():
     cli(*ADD)
     lines = ["a.c:1:2: fatal error: w.h: No such file", *["cc -Werror " + "-Ix " * 500] * 40]
@@ -184,6 +188,7 @@ def test_a_failed_build_shows_its_error_although_much_comes_after_it():
     assert len(message) < 4000
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("glibc", "version"), [("2.17", "1"), ("2.28", "2")])
 def test_the_build_suits_the_glibc(glibc, version):
     release("2", "__glibc >=2.28")
@@ -197,6 +202,7 @@ def test_a_later_glibc_is_written_as_a_person_would():
     assert '\nlinux = { arch = "x86_64", glibc = "2.17" }\n' in Path("sdk.lock.toml").read_text()
 
 
+@pytest.mark.slow
 def test_outdated_bump_and_diff_know_the_packages(loaders):
     cli(*ADD)
     shutil.copy("sdk.lock.toml", "old.toml")
@@ -209,6 +215,7 @@ def test_outdated_bump_and_diff_know_the_packages(loaders):
     assert loaders[0].call(unpacked(assemble(built())) / "paddle/ext.so").stdout == "12 "
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("spec", "folder", "word"),
     [("nothing", "channel", "nothing"), ("v >=9", "channel", "v >=9"), ("v", "./gone", "gone")],
@@ -220,6 +227,7 @@ def test_what_cannot_be_solved_changes_nothing(spec, folder, word):
     assert Path("sdk.lock.toml").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_without_the_extra_only_solving_fails():
     cli(*ADD)
     hidden = "import sys; sys.modules['rattler'] = None; from xpusdk.cli.main import main; main()"
@@ -230,6 +238,7 @@ def test_without_the_extra_only_solving_fails():
     assert "xpusdk[conda]" in done.stderr
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("glibc", "file"),
     [("2.17", "1.0-py3-none-manylinux2014"), ("2.28", "2.0-py3-none-manylinux_2_28")],
@@ -253,3 +262,11 @@ def test_pypi_picks_the_wheel_for_the_glibc_and_each_architecture(glibc, file):
         f"vlib-{file}_aarch64.whl"
     ]
     assert "nothing" in fails("add", "w", "pypi:nothing", "--index-url", "index")
+
+
+def test_a_program_that_is_a_link_becomes_its_file_with_no_note():
+    files = {"lib/libv.so": shared_library("int v;", soname="libv.so"), "bin/wrapper": "#!/bin/sh"}
+    conda_package("v", "1", files | {"bin/v-config": Path("wrapper")})
+    cli(*ADD)
+    assert "replaces" not in said("fetch")
+    assert Path("xpu/bin/v-config").read_text() == "#!/bin/sh"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.errors import XpusdkError
 from xpusdk.processes import started
+from xpusdk.scratch import temporary_folder
 
 MAX_BYTES = 1 << 20
 MAX_SECONDS = 60
@@ -131,7 +131,7 @@ def evaluate(
     }
     definitions = [f"-D_xpusdk_{name}={value}" for name, value in variables.items()]
     calls = "".join(f"_xpusdk_evaluate({' '.join(sorted(case))})\n" for case in cases)
-    with tempfile.TemporaryDirectory(prefix="xpusdk-") as folder:
+    with temporary_folder() as folder:
         driver = Path(folder, "evaluate.cmake")
         driver.write_text(_DRIVER + calls, encoding="utf-8")
         output = _cmake([*definitions, "-P", str(driver)], file, environment)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from glob import escape
 from posixpath import basename, commonpath, dirname
 from typing import NamedTuple
 
 from xpusdk import formats
-from xpusdk.elf.symbols import Import
 from xpusdk.lockfile.model import Pairs, Usage, grouped
 from xpusdk.lockfile.plan import Archive
 from xpusdk.sdk.libraries import Libraries, Library, is_library_name, library_stem
-from xpusdk.sdk.resolved import payload
+from xpusdk.sdk.python_api import is_extension
+from xpusdk.sdk.resolved import Memo, payload
 from xpusdk.sdk.tree import Tree, join
-from xpusdk.text import abridged, raw
+from xpusdk.text import abridged
 
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh)$")
 _PYTHON_MODULE = re.compile(r"\.(cpython-[^/]*|pypy[^/]*|abi3)\.so$")
@@ -29,21 +29,6 @@ _NOT_DATA = re.compile(
 )
 _DOCUMENTATION = re.compile(
     r"doc|man|info|licenses|locale|aclocal|bash-completion|zsh|fish|gtk-doc|examples|cmake|pkgconfig"
-)
-# A package's namesake would hide these tools of the host, which builds rely on.
-_HOST_TOOLS = (
-    "bash",
-    "bzip2",
-    "curl",
-    "file",
-    "git",
-    "gzip",
-    "openssl",
-    "perl",
-    "python",
-    "tar",
-    "xz",
-    "zstd",
 )
 _NAMED = 4
 
@@ -64,8 +49,7 @@ class Layout(NamedTuple):
 
 def is_python_module(library: Library) -> bool:
     """Return whether it is an extension module, and so no library to link."""
-    entry = Import(b"PyInit_" + raw(basename(library.path).partition(".")[0]))
-    return bool(_PYTHON_MODULE.search(library.path)) or library.binary.symbols.offer(entry)
+    return bool(_PYTHON_MODULE.search(library.path)) or is_extension(library.binary, library.path)
 
 
 def is_linkable(library: Library, *, is_provided: bool) -> bool:
@@ -84,9 +68,13 @@ def inner_archive(contents: Tree) -> str | None:
     return max((path for path in files if found[path]), key=files.__getitem__, default=None)
 
 
-def layout_of(archive: Archive, contents: Tree, library_dir: str, arch: str) -> Layout:
+def layout_of(archive: Archive, contents: Tree, library_dir: str, arch: str, memo: Memo) -> Layout:
     """Return the layout. Where the archive has code for several machines, `arch` is preferred."""
-    found, arch_found = _libraries(contents, arch, is_provided=not archive.role.is_shipped)
+    # An error about a binary names the component that it was first read from.
+    owned = {path: e._replace(component=archive.component) for path, e in contents.entries.items()}
+    found, arch_found = _libraries(
+        contents.with_entries(owned), arch, memo, is_provided=not archive.role.is_shipped
+    )
     folders, others = _library_folders(found)
     remarks = [f"{each} is left out, as another build of the same libraries" for each in others]
     sources = dict(
@@ -109,8 +97,8 @@ def layout_of(archive: Archive, contents: Tree, library_dir: str, arch: str) -> 
     return Layout(root=root, copy=copy, arch=arch_found, remarks=remarks)
 
 
-def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -> Layout:
-    """Return the layout of a conda prefix. Of programs and data, only `main`'s own are taken."""
+def layout_of_prefix(main: Tree, prefix: Tree, programs: Iterable[str], library_dir: str) -> Layout:
+    """Return the layout of a conda prefix. Of its data, only `main`'s own is taken."""
     copy = [
         (f"{top}/*", to)
         for top, to in (("lib", library_dir), ("include", "include"))
@@ -122,7 +110,7 @@ def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -
         for glob, to in (("targets/*", "targets"), ("targets/*/include/*", "include"))
         if any(prefix.glob(glob))
     ]
-    optional += [(f"bin/{escape(name)}", "bin") for name in _build_programs(main, package)]
+    optional += [(f"bin/{escape(name)}", "bin") for name in programs]
     folders = (name for name in main.names_in("share") if main.is_folder(f"share/{name}"))
     data = [name for name in folders if not _DOCUMENTATION.fullmatch(name)]
     optional += [
@@ -144,18 +132,12 @@ def layout_of_prefix(main: Tree, prefix: Tree, package: str, library_dir: str) -
 
 def _own_library_folder(main: Tree) -> list[str]:
     """The folder below lib/ that has a package's libraries, if lib/ itself has none of them."""
-    found, _ = _libraries(main, "")
+    found, _ = _libraries(main, "", Memo())
     # Only what has headers is meant to be linked. Otherwise the folder holds plugins.
     has_headers = main.is_folder("include")
     folders = {dirname(path) for path in found if has_headers and path.startswith("lib/")}
     nearest = sorted(folders, key=lambda folder: (folder.count("/"), folder))[:1]
     return [folder for folder in nearest if folder != "lib"]
-
-
-def _build_programs(main: Tree, package: str) -> list[str]:
-    """The programs by which a build may ask where the package is."""
-    names = (name for name in main.names_in("bin") if "config" in name or name == package)
-    return [n for n in names if n not in _HOST_TOOLS and main.entries[f"bin/{n}"].is_file]
 
 
 def _lasting_glob(folder: str, version: str) -> str:
@@ -164,9 +146,9 @@ def _lasting_glob(folder: str, version: str) -> str:
 
 
 def _libraries(
-    contents: Tree, arch: str, *, is_provided: bool = False
+    contents: Tree, arch: str, memo: Memo, *, is_provided: bool = False
 ) -> tuple[dict[str, Library], str | None]:
-    probe = Libraries(contents, (), Usage())
+    probe = Libraries(contents, (), Usage(), memo.binaries)
     paths = (p for p in payload(contents) if is_library_name(p) and "stubs" not in p.split("/"))
     found = {
         path: library

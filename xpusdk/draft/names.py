@@ -5,31 +5,54 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import tomli
 
 _NOT_PACKAGES = re.compile(
-    r"(?i)tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|dist|_?(build|setup)(_\w+)?"
+    r"(?i)tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|dist"
+    r"|_?(build|setup)(_\w+|utils?|tools|ext)?|\w+_(build|setup)"
 )
 # With an __init__.py, these are still only where a package's sources are kept.
 _SOURCE_FOLDERS = ("lib", "src", "python", "source")
+# The first argument of setuptools' Extension, or of a class that is derived from it.
+_EXTENSION = re.compile(r"""Extension\(\s*(?:name\s*=\s*)?["']([\w.]+)["']""")
+# Where each backend is told the packages, below [tool].
+_PACKAGE_KEYS = (
+    ("setuptools", "packages"),
+    ("setuptools", "packages", "find", "include"),
+    ("scikit-build", "wheel", "packages"),
+    ("scikit-build", "wheel", "install-dir"),
+    ("hatch", "build", "targets", "wheel", "packages"),
+    ("flit", "module", "name"),
+    ("maturin", "module-name"),
+)
 
 
 def library_dir_for(folder: Path) -> str:
     """Return where the project in this folder should get its libraries."""
     stated = next(_project_names(folder), None)
     name = re.sub(r"\W", "_", stated or folder.name).lower() or "package"
-    on_disk = _packages_on_disk(folder)
+    setup, on_disk = _text(folder / "setup.py"), _packages_on_disk(folder)
+    extensions = _EXTENSION.findall(setup)
     if namesake := next((each for each in on_disk if each.lower() == name), None):
         return f"{namesake}/libs"
-    if any((folder / place / f"{name}.py").exists() for place in ("", "src")):
+    if name in extensions or any((folder / place / f"{name}.py").exists() for place in ("", "src")):
         # A single module has no folder of its own.
         return f"{name}.libs"
-    if package := _listed_package(_text(folder / "setup.py"), on_disk):
-        return f"{package}/libs"
-    if len(on_disk) == 1:
-        return f"{on_disk[0]}/libs"
+    packages = [
+        *(each.partition(".")[0] for each in extensions if "." in each),
+        *_listed_packages(setup, on_disk),
+        *_declared_packages(folder),
+        *_likely_packages(folder, setup, on_disk, name),
+    ]
+    if packages:
+        return f"{packages[0]}/libs"
+    if modules := [*extensions, *_installed_names(folder)]:
+        return f"{name if name in modules else modules[0]}.libs"
     return f"{name}/libs" if stated else f"{name}_libs"
 
 
@@ -37,18 +60,51 @@ def _text(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
-def _listed_package(setup: str, on_disk: list[str]) -> str | None:
+def _listed_packages(setup: str, on_disk: list[str]) -> Iterator[str]:
     """A variable called `packages` may list other things, so the name needs a second sign."""
     for name in re.findall(r"""\bpackages\s*=\s*\[\s*["'](\w+)""", setup):
         is_mapped = re.search(rf"""\bpackage_dir\s*=[^}})]*\b{name}["']?\s*[:=]""", setup)
         if name in on_disk or is_mapped or not on_disk:
-            return str(name)
+            yield name
+
+
+def _declared_packages(folder: Path) -> Iterator[str]:
+    for keys in _PACKAGE_KEYS:
+        value = _in_pyproject(folder, "tool", *keys)
+        names = value if isinstance(value, list) else [value]
+        for name in (each for each in names if isinstance(each, str)):
+            yield from re.findall(r"^(?:(?:src|lib|python)/)?(\w+)", name)
+
+
+def _likely_packages(folder: Path, setup: str, on_disk: list[str], name: str) -> list[str]:
+    """Those that are no helpers of the build, with the one most like the project's name first."""
+    if name in (installed := _installed_names(folder)):
+        # The project's namesake is no folder, so it is an extension, and the others only use it.
+        packages = []
+    elif installed:
+        packages = [each for each in on_disk if each in installed]
+    else:
+        imported = re.findall(r"(?m)^[ \t]*(?:from|import) +(\w+)", setup)
+        # A setup.py may import its own package for the version.
+        packages = [each for each in on_disk if each not in imported or each.lower() in name]
+    return sorted(packages, key=lambda each: -SequenceMatcher(None, name, each.lower()).ratio())
+
+
+def _installed_names(folder: Path) -> list[str]:
+    """An sdist of setuptools says what it installs."""
+    files = (*folder.glob("*.egg-info/top_level.txt"), *folder.glob("*/*.egg-info/top_level.txt"))
+    return [name for file in sorted(files) for name in re.findall(r"(?m)^\w+$", _text(file))]
+
+
+def _in_pyproject(folder: Path, *keys: str) -> object:
+    with suppress(ValueError, LookupError, TypeError):
+        return reduce(getitem, keys, tomli.loads(_text(folder / "pyproject.toml")))
     return None
 
 
 def _project_names(folder: Path) -> Iterator[str]:
-    with suppress(ValueError, LookupError, TypeError):
-        yield str(tomli.loads(_text(folder / "pyproject.toml"))["project"]["name"])
+    if name := _in_pyproject(folder, "project", "name"):
+        yield str(name)
     for file, pattern in (
         ("PKG-INFO", r"(?m)^Name: *([\w.-]+)"),
         ("setup.cfg", r"(?m)^name *[=:] *([\w.-]+)"),

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Mapping
 from glob import escape
 from typing import Any
 
-from xpusdk.draft.layout import Layout, layout_of, layout_of_prefix
+from xpusdk.draft.companions import own_packages
+from xpusdk.draft.layout import Layout, layout_of_prefix
+from xpusdk.draft.programs import build_programs
+from xpusdk.draft.project_files import ProjectFiles
 from xpusdk.draft.uses import uses_of
 from xpusdk.lockfile import write
 from xpusdk.lockfile.model import Usage
@@ -22,13 +25,14 @@ from xpusdk.text import abridged
 _NAMED = 8
 
 
-def layout_for(archive: Archive, parts: Mapping[str, Tree], library_dir: str, arch: str) -> Layout:
-    """Return the layout of a component. `parts` has its files, and those of its packages."""
+def prefix_layout_for(
+    archive: Archive, parts: Mapping[str, Tree], library_dir: str, project: ProjectFiles
+) -> Layout:
+    """Return the layout of a conda component. `parts` has its files, and those of its packages."""
     main = parts[archive.component]
-    if archive.source.is_prefix:
-        package = package_name(archive.url).name
-        return layout_of_prefix(main, merged_prefix(parts), package, library_dir)
-    return layout_of(archive, main, library_dir, arch)
+    prefix, named = merged_prefix(parts), {package_name(archive.url).name, *project.words}
+    programs = build_programs(own_packages(parts).values(), prefix, named)
+    return layout_of_prefix(main, prefix, programs, library_dir)
 
 
 def archive_keys(archive: Archive, contents: Tree, layout: Layout) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.draft.layout import is_linkable, is_python_module
-from xpusdk.draft.pkg_config import unmet_requirements
+from xpusdk.draft.pkg_config import Module, modules_of, unmet_requirements
 from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.lockfile.names import package_name
 from xpusdk.sdk import manylinux
@@ -50,7 +50,7 @@ def uses_of(sdk: ResolvedSdk, component: str) -> Uses:
     plugins = list(dict.fromkeys([*plugins, *draft.opened_among(shipped)]))
     names, removed = draft.plugin_names(plugins, shipped)
     usage = Usage(
-        include_dirs=draft.include_dirs(),
+        include_dirs=draft.include_dirs(link),
         link=(*(library_stem(each.name) for each in link), *draft.static_libraries()),
         plugins=names,
         private=draft.private_names(plugins),
@@ -175,10 +175,11 @@ class _Draft:
         if all(each.owner == self._component for each in archives if each.role.is_shipped):
             # This also covers what a later component, or a later solution, brings.
             return ("*",)
-        private = (each for each in self._new if not self._keeps_its_name(each, plugins))
+        opened = set(plugins)
+        private = (each for each in self._new if not self._keeps_its_name(each, each in opened))
         return tuple(sorted({f"{escape(library_stem(each.name))}*" for each in private}))
 
-    def include_dirs(self) -> tuple[str, ...]:
+    def include_dirs(self, link: Sequence[Library]) -> tuple[str, ...]:
         """Return the folders with its headers. Debian keeps some in a folder for each machine."""
         owners = {
             e.component.partition("/")[0]
@@ -190,7 +191,11 @@ class _Draft:
             if self._component in owners
             else ()
         )
-        new = (each for each in folders if each not in self._sdk.usage.include_dirs)
+        stated = (
+            folder for each in self._modules_of(link).values() for folder in each.include_dirs
+        )
+        known = self._sdk.usage.include_dirs
+        new = (each for each in dict.fromkeys([*folders, *stated]) if each not in known)
         return tuple(filter(self._sdk.tree.is_folder, new))
 
     def static_libraries(self) -> list[str]:
@@ -209,10 +214,18 @@ class _Draft:
 
     def link_names(self, link: Sequence[Library]) -> tuple[tuple[str, str], ...]:
         """Return the link names that the tree lacks, with their targets."""
-        lacking = (each for each in link if library_stem(each.name) not in self._sdk.libraries)
+        modules = self._modules_of(link)
+        named = {f"lib{name}.so" for each in modules.values() for name in each.libraries}
+        wanted = [*link, *(each for each in self._new if library_stem(each.name) in named)]
+        links = {library_stem(each.name): each for each in wanted}
+        # Where v.pc says -lv-1.7, distributions also offer -lv.
+        for name, module in modules.items():
+            if re.fullmatch(rf"{re.escape(name)}-[\d.]+", module.libraries[0]):
+                links[f"lib{name}.so"] = links[f"lib{module.libraries[0]}.so"]
         return tuple(
-            (join(self._folder, library_stem(each.name)), self._lasting_name(each))
-            for each in lacking
+            (join(self._folder, name), self._lasting_name(library))
+            for name, library in links.items()
+            if name not in self._sdk.libraries
         )
 
     def gaps(self, link: Sequence[Library], unloadable: Sequence[Library]) -> Iterator[str]:
@@ -231,8 +244,16 @@ class _Draft:
             names = abridged(self._unmet(each), _NAMED)
             yield f"{each.name} may be dlopen'ed, and is left out since it needs {names}"
 
-    def _keeps_its_name(self, library: Library, plugins: Sequence[Library]) -> bool:
-        is_plugin = library in plugins
+    def _modules_of(self, link: Sequence[Library]) -> dict[str, Module]:
+        """The pkg-config files that are about these libraries, which they name first."""
+        stems = {library_stem(each.name) for each in link}
+        return {
+            name: each
+            for name, each in modules_of(self._sdk.tree).items()
+            if each.libraries and f"lib{each.libraries[0]}.so" in stems
+        }
+
+    def _keeps_its_name(self, library: Library, is_plugin: bool) -> bool:
         is_spared = manylinux.needs_its_name(library.name, self._sdk.plan.arch, is_plugin=is_plugin)
         return is_spared or self._sdk.is_host_library(library.name)
 

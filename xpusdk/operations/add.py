@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 from xpusdk import formats
+from xpusdk.draft.project_files import ProjectFiles
 from xpusdk.errors import Kind, UsageError, XpusdkError, explained_os_errors
 from xpusdk.events import Note
 from xpusdk.fetcher.client import open_client
@@ -32,6 +33,7 @@ from xpusdk.operations.compiler import fitting_gcc
 from xpusdk.operations.drafting import completed
 from xpusdk.operations.transaction import Revision, Transaction, transact
 from xpusdk.operations.validation import recipe_problems
+from xpusdk.sdk.resolved import Memo
 from xpusdk.settings import DEFAULTS, Config, Settings
 from xpusdk.text import dotted
 from xpusdk.urls import without_login
@@ -84,16 +86,16 @@ def add(
     addition = _addition(name, _ANY_GCC if url == "gcc" else url, options, glibc, config)
     if url == "gcc":
         addition = _with_fitting_gcc(addition, config)
-    edited = first_revision(addition)
+    edited, memo = first_revision(addition), Memo()
 
     def complete(revision: Revision) -> Revision:
         nonlocal addition
-        addition, revision = completed(client, addition, revision, transaction)
+        addition, revision = completed(client, addition, revision, transaction, memo)
         return revision
 
     def trial(revision: Revision) -> list[XpusdkError]:
         plan = addition.plan_in(revision.lockfile)
-        return recipe_problems(client, [plan], [each.url for each in revision.pins])
+        return recipe_problems(client, [plan], [each.url for each in revision.pins], memo=memo)
 
     transaction = Transaction(
         config=config,
@@ -157,8 +159,9 @@ def _addition(
         arch = old.distros[distro].arch
         if len(old.distros) > 1 and config.settings.distro:
             options = options._replace(distro=distro)
+    project = ProjectFiles(path.parent)
     addition = Addition(
-        name, argument, options, path, text, old, distro, arch, glibc, config.features
+        name, argument, options, path, text, old, distro, arch, glibc, config.features, project
     )
     if (table := addition.draft.table) and name != table:
         raise UsageError(f"{argument} is added under the name `{table}`")

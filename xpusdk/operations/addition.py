@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from xpusdk.draft.project_files import ProjectFiles
 from xpusdk.errors import UsageError, XpusdkError
 from xpusdk.lockfile import edit, write
 from xpusdk.lockfile.model import (
@@ -37,6 +38,7 @@ class Addition(NamedTuple):
     arch: str
     glibc: str | None
     features: Mapping[str, bool]
+    project: ProjectFiles
     # What is known only from its archives.
     keys: Mapping[str, Any] = {}
     library_dirs: tuple[str, ...] = ()

@@ -3,64 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from glob import escape
-from posixpath import dirname
 
+from xpusdk.assembler.plan.python_code import asked_for_in
 from xpusdk.assembler.proof.sdk_alone import unloadable_plugins
 from xpusdk.builder.tools import layout as tools
-from xpusdk.draft.companions import companions, missing_headers
-from xpusdk.draft.data import Data, data_guesses, data_tables, more_data
-from xpusdk.draft.layout import Layout, inner_archive
+from xpusdk.draft.data import Data, data_guesses, data_tables, linkable_of, more_data, prefix_for
+from xpusdk.draft.layout import Layout, inner_archive, layout_of
 from xpusdk.draft.names import library_dir_for
-from xpusdk.draft.tables import archive_keys, layout_for, step_table, uses_tables
+from xpusdk.draft.tables import archive_keys, prefix_layout_for, step_table, uses_tables
 from xpusdk.errors import XpusdkError
 from xpusdk.fetcher.client import Client
 from xpusdk.lockfile import write
 from xpusdk.lockfile.model import (
     MAX_NESTING,
-    Change,
     Lockfile,
 )
 from xpusdk.lockfile.plan import Archive, parts_of
 from xpusdk.operations.addition import Addition, rewritten
-from xpusdk.operations.transaction import Revision, Transaction, solved_and_pinned
-from xpusdk.sdk.resolved import resolve_sdk
+from xpusdk.operations.companions import with_companions
+from xpusdk.operations.transaction import Revision, Transaction
+from xpusdk.sdk.libraries import library_stem
+from xpusdk.sdk.python_paths import project_sources
+from xpusdk.sdk.resolved import Memo, ResolvedSdk, resolve_sdk
 from xpusdk.sdk.tree import Tree
 
 
 def completed(
-    client: Client, addition: Addition, revision: Revision, transaction: Transaction
+    client: Client, addition: Addition, revision: Revision, transaction: Transaction, memo: Memo
 ) -> tuple[Addition, Revision]:
     """Return the addition with all that its archives suggest, and the lockfile that has it."""
-    addition, revision = _with_companion(client, addition, revision, transaction)
-    addition = _with_data(client, _drafted(client, addition, revision), revision)
+    addition, revision = with_companions(client, addition, revision, transaction)
+    addition = _with_opened(client, _drafted(client, addition, revision, memo), revision, memo)
+    addition = _with_data(client, addition, revision, memo)
     return addition, rewritten(revision, addition)
 
 
-def _with_companion(
-    client: Client, addition: Addition, revision: Revision, transaction: Transaction
-) -> tuple[Addition, Revision]:
-    """A guessed package is taken only if it really has a header that was missing."""
-
-    def files_in(revision: Revision) -> dict[str, Tree]:
-        parts = parts_of(addition.name, addition.plan_in(revision.lockfile).archives)
-        return client.contents_of(parts, addition.name)
-
-    archive = addition.plan_in(revision.lockfile).copied.get(addition.name)
-    if archive is None or "also" not in archive.source.keys:
-        return addition, revision
-    for name in companions(files := files_in(revision)):
-        change = Change(archive.role.table(addition.name), "also", [name])
-        with suppress(XpusdkError):
-            larger = solved_and_pinned(client, revision.with_changes([change]), transaction)
-            if gained := missing_headers(files).keys() - missing_headers(files_in(larger)):
-                guess = f"{name} comes with it, because its headers include {min(gained)}"
-                return addition._replace(keys={"also": [name]}).with_more("", [guess]), larger
-    return addition, revision
+def _sdk_with(client: Client, addition: Addition, revision: Revision, memo: Memo) -> ResolvedSdk:
+    """The SDK that the lockfile would make with the guesses so far."""
+    plan = addition.plan_in(rewritten(revision, addition).lockfile)
+    contents = client.contents_of(plan.copied.values(), f"the SDK for {plan.selection}")
+    return resolve_sdk(plan, contents, client.editor, memo)
 
 
-def _drafted(client: Client, addition: Addition, revision: Revision) -> Addition:
+def _drafted(client: Client, addition: Addition, revision: Revision, memo: Memo) -> Addition:
     """The addition with what its archives suggest: further keys, its steps, and its uses."""
     plan = addition.plan_in(revision.lockfile)
     if addition.options.tool and addition.name in plan.tools and not addition.draft.table:
@@ -72,16 +58,18 @@ def _drafted(client: Client, addition: Addition, revision: Revision) -> Addition
     archive, contents[archive.component], guesses = _innermost(
         client, archive, contents[archive.component]
     )
-    layout = layout_for(archive, contents, addition.old_library_dirs[0], addition.arch)
+    folder = addition.old_library_dirs[0]
+    if archive.source.is_prefix:
+        layout = prefix_layout_for(archive, contents, folder, addition.project)
+    else:
+        layout = layout_of(archive, contents[archive.component], folder, addition.arch, memo)
     addition = _fitted(addition, layout, revision.lockfile)._replace(
         keys={**addition.keys, **archive_keys(archive, contents[archive.component], layout)},
         library_dirs=layout.library_dirs,
     )
     step, step_guesses = step_table(addition.name, layout)
     addition = addition.with_more(step, [*guesses, *step_guesses])
-    plan = addition.plan_in(rewritten(revision, addition).lockfile)
-    contents = client.contents_of(plan.copied.values(), f"the SDK for {plan.selection}")
-    sdk = resolve_sdk(plan, contents, client.editor)
+    sdk = _sdk_with(client, addition, revision, memo)
     uses, guesses = uses_tables(sdk, addition.name, addition.options.distro)
     return addition.with_more(uses, [*guesses, *layout.remarks])
 
@@ -125,25 +113,45 @@ def _fitted(addition: Addition, layout: Layout, lockfile: Lockfile) -> Addition:
     return addition._replace(options=addition.options._replace(distro=addition.distro))
 
 
-def _with_data(client: Client, addition: Addition, revision: Revision) -> Addition:
+def _with_opened(client: Client, addition: Addition, revision: Revision, memo: Memo) -> Addition:
+    """The further libraries of a conda prefix that the project's Python code opens."""
+    archive = addition.plan_in(revision.lockfile).copied.get(addition.name)
+    if archive is None or not archive.source.is_prefix:
+        return addition
+    sdk = _sdk_with(client, _with_wheel_table(addition), revision, memo)
+    sources = project_sources(addition.path.parent, sdk.plan.layout.library_dir)
+    asked = {each for _, file in sources for each in asked_for_in(file.read_bytes(), sdk).values()}
+    names = sorted(
+        library_stem(each.name) if library_stem(each.name) in sdk.libraries else each.name
+        for each in asked.difference(sdk.resolver.vendored())
+        if sdk.resolver.serving(each).server == "vendored" and not sdk.resolver.unmet_needs(each)
+    )
+    if not names:
+        return addition
+    distro = addition.options.distro
+    table = write.table("\n[[uses]]", when=[distro] if distro else None, vendor=names)
+    return addition.with_more(table, [f"your Python code opens {', '.join(names)} too"])
+
+
+def _with_data(client: Client, addition: Addition, revision: Revision, memo: Memo) -> Addition:
     """Plugins bring further libraries, which may name further data. So this takes some rounds."""
     data, drafted = Data(), _with_wheel_table(addition)
     archive = addition.plan_in(revision.lockfile).copied.get(addition.name)
-    while archive and archive.source.is_prefix:
-        plan = addition.plan_in(rewritten(revision, drafted).lockfile)
-        contents = client.contents_of(plan.copied.values(), f"the SDK for {plan.selection}")
-        sdk = resolve_sdk(plan, contents, client.editor)
-        more = more_data(
-            sdk, addition.name, data, unloadable_plugins(sdk, client.store.new_folder())
-        )
+    if archive is None or not archive.source.is_prefix:
+        return drafted
+    named = addition.project.libraries
+    while True:
+        sdk = _sdk_with(client, drafted, revision, memo)
+        unloadable = unloadable_plugins(sdk, client.store.new_folder())
+        linkable = linkable_of(sdk, addition.name, named)
+        more = more_data(sdk, addition.name, linkable, data, unloadable)
         if more == data:
-            break
-        data, folder = more, plan.layout.library_dir
+            return drafted
+        data, folder = more, sdk.plan.layout.library_dir
         tables = data_tables(data, addition.name, addition.options.distro)
         drafted = addition.with_more(tables, list(data_guesses(data, sdk.prefix.packages)))
-        prefix = plan.layout.prefix or f"{dirname(folder) or folder}/_sdk"
+        prefix = sdk.plan.layout.prefix or prefix_for(data, addition.path.parent, folder)
         drafted = _with_wheel_table(drafted._replace(prefix=prefix if data.shipped else None))
-    return drafted
 
 
 def _with_wheel_table(addition: Addition) -> Addition:
