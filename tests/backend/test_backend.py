@@ -44,6 +44,7 @@ def project(backend):
     return folder
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("backend", COMPILING)
 def test_a_wheel_built_from_the_sdist_holds_the_sdk(xre4, backend):
     options = [
@@ -76,12 +77,14 @@ def test_pip_installs_what_imports_with_no_variable_set(xre4, backend, flags):
     assert (done.stdout, done.stderr) == ("1005 20231208 False\n", f"{LOADED_LINE}\n")
 
 
+@pytest.mark.slow
 def test_wheel_assembles_such_a_project_once(xre4):
     done = cli("wheel", "-v", project(SETUPTOOLS), "--offline", "--with", "xft")
     assert done.stderr.count("dropped /vendor/build/xft") == 1
     assert not Path("project/.xpusdk").exists()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("backend", "setting", "message"),
     [

@@ -64,6 +64,7 @@ def test_each_install_is_compiled_against_its_own_sdk(vendor, backend, flags):
     assert (folder / "build/mine").read_text() == "kept"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", ["", "[build_ext]\nbuild_lib = build/own\nbuild_temp = tmp\n"])
 def test_wheel_compiles_a_folder_again_after_a_bump(vendor, config):
     two_versions(vendor)
@@ -75,6 +76,7 @@ def test_wheel_compiles_a_folder_again_after_a_bump(vendor, config):
         cli("bump", "sdk=2")
 
 
+@pytest.mark.slow
 def test_setuptools_under_run_compiles_again_after_a_bump(vendor):
     two_versions(vendor)
     folder, build = project(SETUPTOOLS), ["run", "--", sys.executable, "setup.py", "-q", "build"]
@@ -123,6 +125,7 @@ def test_an_sdist_holds_the_sdk_in_no_form(vendor):
     }
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["build_wheel", "build_sdist", "build_editable"])
 def test_a_full_disk_leaves_no_cut_file(vendor, name):
     need("unshare", "mount")
@@ -141,6 +144,7 @@ def test_a_full_disk_leaves_no_cut_file(vendor, name):
     assert "No space left" in done.stderr
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("table", "message"),
     [

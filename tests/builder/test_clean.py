@@ -49,6 +49,7 @@ def test_nothing_of_an_earlier_build_is_used_or_touched(folder):
     assert snapshot(folder) == before
 
 
+@pytest.mark.slow
 def test_make_compiles_an_old_object_again(folder):
     need("make")
     (folder / "part.c").write_text("#include <v.h>\nint part(void) { return HEADER; }")
@@ -60,6 +61,7 @@ def test_make_compiles_an_old_object_again(folder):
     assert answer(folder).stdout == "22\n"
 
 
+@pytest.mark.slow
 def test_two_builds_at_once_both_succeed(folder):
     meeting = Path("meeting").absolute()
     meeting.mkdir()
@@ -75,6 +77,7 @@ def test_two_builds_at_once_both_succeed(folder):
     assert [python(PROBE, site=site).stdout for site in sites] == ["11\n", "111\n"]
 
 
+@pytest.mark.slow
 def test_the_backend_sees_the_repository_and_no_sdk(vendor):
     two_versions(vendor)
     folder = project(SETUPTOOLS, "repository/python")
@@ -99,6 +102,7 @@ def test_the_backend_sees_the_repository_and_no_sdk(vendor):
     assert answer(folder).stdout == "311\n"
 
 
+@pytest.mark.slow
 def test_a_folder_is_built_with_its_own_lockfile(folder):
     shutil.copy("sdk.lock.toml", folder)
     cli("bump", "sdk=2", cwd=folder)
@@ -107,6 +111,7 @@ def test_a_folder_is_built_with_its_own_lockfile(folder):
     assert "different lockfiles" in fails("wheel", folder, project(SETUPTOOLS, "other"))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("flags", ["-I{}", "-MMD -isystem/absent -I {}", "@{}/flags"])
 def test_a_header_from_outside_may_not_take_the_sdks_place(folder, flags):
     (host := Path("host").absolute()).mkdir()
@@ -129,6 +134,7 @@ def test_the_seal_holds_under_ninja(vendor):
     assert f"it read {host}/v.h" in fails("wheel", folder, "--offline")
 
 
+@pytest.mark.slow
 def test_a_library_from_outside_may_not_take_the_sdks_place(folder):
     Path("host").mkdir()
     run("cc", "-fPIC", "-c", "-xc", "-", "-o", "v.o", input="int v(void) { return 7; }")
@@ -139,6 +145,7 @@ def test_a_library_from_outside_may_not_take_the_sdks_place(folder):
     assert "host/libv.a" in fails("wheel", folder, "--offline")
 
 
+@pytest.mark.slow
 def test_code_for_this_very_cpu_earns_no_manylinux_tag(folder):
     if run("cc", "-mneeded", "-E", "-xc", os.devnull, code=None).returncode:
         pytest.skip("this compiler cannot note what a file needs")
@@ -146,6 +153,7 @@ def test_code_for_this_very_cpu_earns_no_manylinux_tag(folder):
     assert "x86-64-v" in fails("wheel", folder, "--offline", "--plat", "manylinux_2_28_x86_64")
 
 
+@pytest.mark.slow
 def test_an_equal_copy_and_a_namesake_in_a_subfolder_are_no_rivals(vendor):
     (vendor.lib / "types.h").write_text("#error This is not <sys/types.h>\n")
     two_versions(vendor)
@@ -155,6 +163,7 @@ def test_an_equal_copy_and_a_namesake_in_a_subfolder_are_no_rivals(vendor):
     assert answer(folder).stdout == "11\n"
 
 
+@pytest.mark.slow
 def test_a_build_step_can_import_the_extension_and_the_wheel_names_no_store(vendor, monkeypatch):
     monkeypatch.setenv("XPUSDK_MIRRORS", "direct")
     files = {"lib/libv.so.1": vendor.library().read_bytes(), "lib/libv.so": Path("libv.so.1")}
@@ -187,6 +196,7 @@ def provided(monkeypatch):
     return folder, newer
 
 
+@pytest.mark.slow
 def test_the_build_imports_the_pinned_provider(provided):
     folder, newer = provided
     before_setup(folder, "from importlib.metadata import version\nassert version('vlib') == '1.0'")
@@ -194,6 +204,7 @@ def test_the_build_imports_the_pinned_provider(provided):
     assert b"vlib ==1.0" in contents(next(Path("wheelhouse").iterdir()))[f"{INFO}/METADATA"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("old", "new", "whose"),
     [
@@ -210,6 +221,7 @@ def test_a_requirement_may_not_exclude_the_provider(provided, old, new, whose):
     assert f"{whose} requires" in fails("wheel", provided[0], "--offline")
 
 
+@pytest.mark.slow
 def test_uv_installs_the_provider_from_an_sdist_and_never_leaves_it_out(provided):
     need("uv")
     folder, options = provided[0], ["--offline", "--no-cache", "--no-build-isolation"]

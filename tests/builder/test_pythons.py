@@ -100,6 +100,7 @@ def test_an_abi3_wheel_is_built_once_and_its_settings_are_recorded(stand_ins):
     assert b'config-settings = ["tag=cp310-abi3"]' in recipe
 
 
+@pytest.mark.slow
 def test_run_takes_a_python_without_the_headers_that_came_with_it(stand_ins):
     add("3.10,3.12")
     script = 'python3 -c "import backend; print(backend.ABI)"; command -v python3'
@@ -110,6 +111,7 @@ def test_run_takes_a_python_without_the_headers_that_came_with_it(stand_ins):
     assert "not a working Python" in fails("run", "--python", "/bin/true", "true")
 
 
+@pytest.mark.slow
 def test_the_pins_follow_pyproject_toml_only_through_lock(stand_ins):
     add("3.10")
     listed("extra")
@@ -121,6 +123,7 @@ def test_the_pins_follow_pyproject_toml_only_through_lock(stand_ins):
     assert tags() == ["cp310-cp310"]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_pinned_changes_nothing(stand_ins):
     assert "3.99" in add("3.10,3.99", code=1).stderr
     assert '"3.14t"' in add("three", code=2).stderr
@@ -133,6 +136,7 @@ def test_what_cannot_be_pinned_changes_nothing(stand_ins):
     assert Path("sdk.lock.toml").read_text() == before
 
 
+@pytest.mark.slow
 def test_pythons_and_their_requirements_are_bumped(stand_ins):
     add("3.10,3.12")
     stand_in_python("3.10.2"), stand_in_python("3.12.3")
@@ -146,6 +150,7 @@ def test_pythons_and_their_requirements_are_bumped(stand_ins):
     assert tags("--python", "3.12") == ["cp312-cp312"]
 
 
+@pytest.mark.slow
 def test_every_architecture_gets_its_python_and_its_wheels(stand_ins):
     stand_in_python("3.10.1", subdir="linux-aarch64")
     listed("helper", "1.5", tag="cp310-cp310-manylinux_2_17_aarch64")
@@ -157,6 +162,7 @@ def test_every_architecture_gets_its_python_and_its_wheels(stand_ins):
     assert "helper-1.5" in text.partition('[solved."python3.10-build".x86_64]')[0]
 
 
+@pytest.mark.slow
 def test_each_python_is_proven_against_its_own_provider(stand_ins):
     for tag, function in (("cp310-cp310", "v"), ("cp312-cp312", "other")):
         library = shared_library(f"int {function}(void) {{ return 1; }}", soname="libv.so.1")

@@ -82,6 +82,12 @@ def test_c_gets_no_runtime_and_nothing_of_the_host():
     ]
 
 
+def test_condas_wrappers_find_the_compiler_by_the_name_that_they_were_built_with():
+    for name in ("cc", "gcc", "c++", "g++"):
+        version = cli("run", "--", f"x86_64-conda-linux-gnu-{name}", "-dumpversion").stdout
+        assert version.startswith("14.")
+
+
 def test_the_hosts_folders_are_not_searched_however_a_build_names_them():
     Path("ext.c").touch()
     Path("my headers").mkdir()

@@ -28,6 +28,7 @@ def provider(symbol):
     cli("add", "v", wheel, "--depend")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("symbol", "glibc", "gcc"),
     [("v", "2.17", 11), ("v", "2.28", 15), ("_Z1vv", "2.28", 8), ("_Z1vv", "2.34", 11)],

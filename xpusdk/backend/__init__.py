@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import shutil
-import tempfile
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,12 +14,13 @@ from pyproject_hooks import HookMissing
 
 from xpusdk.backend.configuration import ConfigSettings
 from xpusdk.backend.inner import Build
-from xpusdk.backend.providers import require_seen_by_frontend
+from xpusdk.backend.providers import added_requirements, require_seen_by_frontend
 from xpusdk.cli.console import console
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.files import replacing
 from xpusdk.lockfile.model import AssemblyOptions
 from xpusdk.processes import exit_on_signals
+from xpusdk.scratch import temporary_folder
 
 __all__ = [
     "build_editable",
@@ -87,8 +87,8 @@ def prepare_metadata_for_build_wheel(
             metadata_directory, build.passed_on, _allow_fallback=False
         )
         file = Path(metadata_directory, name, "METADATA")
-        if build.plan.requirements:
-            file.write_bytes(with_requirements(file.read_bytes(), (), build.plan.requirements))
+        if added := added_requirements(build.project.lockfile, build.plan):
+            file.write_bytes(with_requirements(file.read_bytes(), (), added))
         return name
     finished = Path(metadata_directory, _FINISHED)
     with zipfile.ZipFile(finished / build_wheel(str(finished), config_settings)) as wheel:
@@ -109,9 +109,9 @@ def build_wheel(
             return _delivered(finished, wheel_directory)
     build = Build(config_settings)
     require_seen_by_frontend(build.plan)
-    with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
-        with build.inner(Path(scratch)) as inner:
-            built = Path(scratch, inner.build_wheel(scratch, build.passed_on, metadata_directory))
+    with temporary_folder() as scratch:
+        with build.inner(scratch) as inner:
+            built = scratch / inner.build_wheel(str(scratch), build.passed_on, metadata_directory)
         return _delivered(_assembled(built, build), wheel_directory)
 
 
@@ -121,10 +121,10 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
     from xpusdk.backend.sdist import rewrite
 
     build = Build(config_settings)
-    with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
+    with temporary_folder() as scratch:
         with build.inner() as inner:
-            built = Path(scratch, inner.build_sdist(scratch, build.passed_on))
-        (clean := Path(scratch, "clean", built.name)).parent.mkdir()
+            built = scratch / inner.build_sdist(str(scratch), build.passed_on)
+        (clean := scratch / "clean" / built.name).parent.mkdir()
         rewrite(built, clean, build.project, build.plan, build.config.store)
         return _delivered(clean, sdist_directory)
 
@@ -140,15 +140,15 @@ def build_editable(
 
     build = Build(config_settings)
     require_seen_by_frontend(build.plan)
-    with tempfile.TemporaryDirectory(prefix="xpusdk-") as scratch:
+    with temporary_folder() as scratch:
         with build.inner_in_place(compiles=True) as inner:
-            built = Path(scratch, inner.build_editable(scratch, build.passed_on))
+            built = scratch / inner.build_editable(str(scratch), build.passed_on)
         complete(built, build)
         return _delivered(built, wheel_directory)
 
 
 def _assembled(built: Path, build: Build) -> Path:
-    from xpusdk.builder.frontend import BuildOptions
+    from xpusdk.builder.options import BuildOptions
     from xpusdk.operations.wheel import assemble
 
     options = AssemblyOptions(

@@ -7,10 +7,21 @@ from pathlib import Path
 from wheel.wheelfile import WheelFile
 
 from xpusdk.assembler.generate.library_module import module_source
+from xpusdk.assembler.generate.paths_module import (
+    library_parts,
+    lookups_in,
+    module_name,
+    paths_source,
+)
 from xpusdk.assembler.generate.version_module import with_fields
+from xpusdk.assembler.inventory import File
 from xpusdk.assembler.read.metadata import with_requirements
 from xpusdk.backend.inner import Build, editable_tree
+from xpusdk.backend.providers import added_requirements
 from xpusdk.fetcher.client import open_client
+from xpusdk.sdk.install_paths import layout_of
+from xpusdk.sdk.python_paths import project_sources
+from xpusdk.sdk.resolved import ResolvedSdk
 
 _FINDER = """\
 import sys
@@ -18,7 +29,7 @@ from importlib.machinery import ModuleSpec
 
 # By module: its source, and the version fields to set if the project has that module itself.
 GENERATED = {generated!a}
-# Before an extension of the project is loaded, the providers' own libraries must be.
+# The libraries must be ready before an extension is loaded, or a module that opens them.
 FOLDER, COMPILED, PRELOAD = {folder!a}, {compiled!a}, {preload!a}
 
 
@@ -71,18 +82,17 @@ def complete(wheel: Path, build: Build) -> None:
     """Add the generated modules and the providers' requirements to an editable wheel."""
     draft = wheel.parent / "complete" / wheel.name
     draft.parent.mkdir()
+    added = added_requirements(build.project.lockfile, build.plan)
     with WheelFile(wheel) as old, WheelFile(draft, "w") as new:
         for header in old.infolist():
             data = old.read(header)
             if header.filename == f"{old.dist_info_path}/METADATA":
-                data = with_requirements(data, (), build.plan.requirements)
+                data = with_requirements(data, (), added)
             if header.filename != old.record_path:
                 new.writestr(header, data)
         # Some backends put the compiled extensions into the wheel itself.
         compiled = [
-            name.partition(".")[0].replace("/", ".")
-            for name in old.namelist()
-            if name.endswith(".so")
+            module_name(name.partition(".")[0]) for name in old.namelist() if name.endswith(".so")
         ]
         if source := _finder(build, compiled):
             # It sorts last among .pth files, so that its finder comes before the inner backend's.
@@ -97,21 +107,41 @@ def _finder(build: Build, compiled: list[str]) -> str | None:
     generated: dict[str, tuple[bytes | str, dict[str, str]]] = {}
     if layout and (module := layout.version_module) and (fields := dict(plan.version_fields)):
         generated[module] = with_fields(None, fields, module), fields
-    wants_libraries = layout and layout.library_module
-    libraries = _library_module(build) if wants_libraries or plan.requirements else ""
+    with open_client(build.config) as client:
+        sdk, tree = client.resolve(plan), editable_tree()
+        wants_libraries = (layout and layout.library_module) or plan.requirements
+        libraries = _library_module(sdk, tree) if wants_libraries else ""
+        preload, askers = _paths_module(sdk, tree)
     if layout and layout.library_module:
-        generated[layout.library_module] = libraries, {}
-    preload = libraries if plan.requirements else ""
+        generated[layout.library_module] = libraries + preload, {}
+    if plan.requirements:
+        preload = libraries + preload
     if not generated and not preload:
         return None
     return _FINDER.format(
-        generated=generated, folder=f"{Path.cwd()}/", compiled=compiled, preload=preload
+        generated=generated, folder=f"{Path.cwd()}/", compiled=[*compiled, *askers], preload=preload
     )
 
 
-def _library_module(build: Build) -> str:
+def _library_module(sdk: ResolvedSdk, tree: Path) -> str:
     """Its vendored libraries are those of the backend's own tree."""
-    with open_client(build.config) as client:
-        sdk, tree = client.resolve(build.plan), editable_tree()
-        places = {each.fingerprint: str(tree / each.path) for each in sdk.resolver.vendored()}
-        return module_source("", sdk, places, {})
+    places = {each.fingerprint: str(tree / each.path) for each in sdk.resolver.vendored()}
+    return module_source("", sdk, places, {})
+
+
+def _paths_module(sdk: ResolvedSdk, tree: Path) -> tuple[str, list[str]]:
+    """Its text, with the tree as the prefix, and the modules that ask for a library by name."""
+    libraries = {
+        str(tree / each.path): File("library", each.entry, each.binary, origin=each.entry)
+        for each in sdk.resolver.vendored()
+        if not each.binary.is_program
+    }
+    layout = layout_of(sdk.plan)
+    files = project_sources(Path.cwd(), layout.library_dir)
+    sources = ((path, file.read_bytes()) for path, file in files)
+    # Whether the build compiles is not known here. An answer too many does no harm.
+    lookups = lookups_in(sources, sdk, libraries, is_pure=True)
+    lookups = lookups._replace(modules=sorted({p.partition("/")[0] for p in lookups.modules}))
+    common = library_parts(sdk, libraries, str(tree) if layout.prefix else None)
+    source = paths_source(common, lookups)
+    return source, [module_name(path) for path in lookups.modules]

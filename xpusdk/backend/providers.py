@@ -10,6 +10,7 @@ from pathlib import Path
 
 import tomlkit
 
+from xpusdk.assembler.generate.requirements import required_elsewhere
 from xpusdk.assembler.read.metadata import with_requirements
 from xpusdk.builder.build_system import read_pyproject
 from xpusdk.errors import XpusdkError
@@ -33,11 +34,17 @@ def require_seen_by_frontend(plan: Plan) -> None:
             )
 
 
+def added_requirements(lockfile: Lockfile, plan: Plan) -> list[str]:
+    """Return the lines that assembly adds to METADATA. By PEP 517, each hook must agree with it."""
+    return [*plan.requirements, *required_elsewhere(lockfile, plan)]
+
+
 def constant_requirements(lockfile: Lockfile, plan: Plan) -> list[str]:
     """Return the providers that every wheel for the plan's architecture requires."""
     distros = [name for name, each in lockfile.distros.items() if each.arch == plan.arch]
-    plans = covering_plans(lockfile, distros)
-    return [each for each in plan.requirements if all(each in p.requirements for p in plans)]
+    others = [added_requirements(lockfile, each) for each in covering_plans(lockfile, distros)]
+    own = added_requirements(lockfile, plan)
+    return [line for line in own if all(line in lines for lines in others)]
 
 
 def sdist_metadata(text: bytes, requirements: Sequence[str]) -> bytes:

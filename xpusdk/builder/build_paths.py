@@ -12,7 +12,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from posixpath import normpath
+from posixpath import basename, normpath
 
 from wheel.wheelfile import WheelFile
 
@@ -63,9 +63,12 @@ def without_build_paths(
 
 def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
     """Fail if a built file will look for data in the SDK tree, which no user has."""
-    pattern = re.escape(os.fsencode(tree.resolve())) + rb"/((?:share|etc)/[\w.+@/-]{1,200})"
+    start = re.escape(os.fsencode(tree.resolve()))
     with zipfile.ZipFile(wheel) as built:
         for name, data in _naming(built, tree):
+            # In a file of the project's own, other paths are records of the build's flags.
+            folder = rb"\w+" if _is_a_program_of(tree, name, data) else rb"share|etc"
+            pattern = start + rb"/((?:%s)/[\w.+@/-]{1,200})" % folder
             for path in (normpath(each.decode()) for each in re.findall(pattern, data)):
                 is_data = (tree / path).exists() and not _FOR_BUILDS.search(path)
                 if is_data and not is_covered(path, unused):
@@ -74,6 +77,12 @@ def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
                         hint="let your code find it relative to the package. If the project does "
                         f'without it, add "{path}" to `unused-paths` under [[uses]]',
                     )
+
+
+def _is_a_program_of(tree: Path, name: str, data: bytes) -> bool:
+    """Whether the build has copied one of the tree's compiled programs."""
+    program = tree / "bin" / basename(name)
+    return data.startswith(b"\x7fELF") and program.is_file() and program.read_bytes() == data
 
 
 def _naming(wheel: zipfile.ZipFile, folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from xpusdk.builder.toolchain import prefix_maps
 from xpusdk.fetcher.client import Client
 from xpusdk.lockfile.plan import Plan
 from xpusdk.project import Project
+from xpusdk.scratch import temporary_folder
 from xpusdk.settings import Config
 
 _FIRST_ZIP_TIME = "315532800"
@@ -57,10 +57,10 @@ def clean_build(shop: Workshop, target: BuildTarget, folder: Path) -> Iterator[C
         environment_of(shop.project, target, tree, config) as environment,
         store.build_folder(str(folder.resolve())) as scratch,
         # Not in the store, since GCC would cut that path at a space.
-        tempfile.TemporaryDirectory(prefix="xpusdk-") as records,
+        temporary_folder() as records,
     ):
         sources = copy_sources(folder, scratch / "root", config.store, shop.wheel_dir)
-        variables = environment.variables | recording(Path(records))
+        variables = environment.variables | recording(records)
         variables |= _without_history(sources, scratch) | fresh_folders(variables, scratch)
         if target.plan.has_packages:
             variables["XPUSDK_LIBRARIES"] = str(_for_probes(tree, target.plan, scratch))
@@ -73,7 +73,7 @@ def clean_build(shop: Workshop, target: BuildTarget, folder: Path) -> Iterator[C
             programs = (scratch / "compilers", *programs)
         yield CleanBuild(sources.copy, variables, programs, scratch, tree)
         bounds = _bounds(shop, target, environment, sources, scratch)
-        require_sealed(calls_in(Path(records)), bounds)
+        require_sealed(calls_in(records), bounds)
 
 
 def _without_history(sources: Sources, scratch: Path) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ from xpusdk.builder.build_paths import require_no_data_in, without_build_paths
 from xpusdk.builder.build_system import BuildSystem, build_system_of
 from xpusdk.builder.clean import CleanBuild, Workshop, clean_build
 from xpusdk.builder.environment import prepended
-from xpusdk.builder.hooks import hooks_of, logged
+from xpusdk.builder.hooks import Runner, hooks_of, logged
 from xpusdk.builder.isolation import new_environment, with_pinned_providers
+from xpusdk.builder.missing import way_out
+from xpusdk.builder.options import BuildOptions
 from xpusdk.builder.requirements import require_pinned_requirements, require_room_for_providers
 from xpusdk.builder.target import BuildTarget, pythons_of, target_of
 from xpusdk.builder.toolchain import prefix_maps
@@ -21,21 +24,7 @@ from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.plan import Plan
 from xpusdk.lockfile.pythons import suits
 
-_HINT = (
-    "-v shows the whole log. If the build lacks a header or a library, pin the package that has "
-    "it with `xpusdk add`"
-)
 ConfigSettings = dict[str, str | list[str]]
-
-
-class BuildOptions(NamedTuple):
-    """What the user asks of a build."""
-
-    # A pinned version, or a program.
-    python: str | None = None
-    # Each is KEY=VALUE.
-    config_settings: Sequence[str] = ()
-    is_isolated: bool = True
 
 
 class BuiltWheel(NamedTuple):
@@ -89,7 +78,7 @@ def _build_wheel(
     if target.python.folder:
         require_pinned_requirements(system, target)
     settings, out = in_the_copy(_parsed(options.config_settings)), shop.client.store.new_folder()
-    run = logged(shop.config.report, "the project's build failed", folder, _HINT)
+    run = _build_runner(shop, target, folder)
     with clean_build(shop, target, folder) as build:
         python = target.python.executable
         if options.is_isolated and not target.python.folder and not shop.config.offline:
@@ -100,6 +89,11 @@ def _build_wheel(
         without_build_paths(wheel, store, build.scratch, prefixes, shop.config.report)
         require_no_data_in(build.tree, wheel, target.plan.usage.unused_paths)
     return wheel
+
+
+def _build_runner(shop: Workshop, target: BuildTarget, folder: Path) -> Runner:
+    advice = partial(way_out, shop.client, shop.project.lockfile, target.plan)
+    return logged(shop.config.report, "the project's build failed", folder, advice)
 
 
 def _isolated(
@@ -128,7 +122,7 @@ def _isolated(
         )
         variables["XPUSDK_LATER_FLAGS"] += f"\n{prefix_maps(sites)}"
     install(system.requires)
-    ask = logged(shop.config.report, "the project's build failed", folder, _HINT)
+    ask = _build_runner(shop, target, folder)
     with hooks_of(system, build.source, isolated.python, variables, ask) as backend:
         install(backend.get_requires_for_build_wheel(settings))
     return isolated.python, build._replace(variables=variables)

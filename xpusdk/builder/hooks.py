@@ -14,6 +14,7 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMiss
 
 from xpusdk.builder.build_system import BuildSystem
 from xpusdk.builder.environment import prepended
+from xpusdk.builder.missing import is_clue
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
 from xpusdk.processes import started
@@ -68,20 +69,29 @@ def hooks_of(
         raise XpusdkError(f"the backend {system.backend} has no {error.hook_name}") from None
 
 
-def logged(report: Report, what: str, where: Path, hint: str | None = None) -> Runner:
-    """Return a runner that reports each line of output, and quotes a few in the error `what`."""
+def logged(
+    report: Report, what: str, where: Path, advice: Callable[[list[str]], str] | None = None
+) -> Runner:
+    """Return a runner that reports each line of output, and quotes a few in the error `what`.
+
+    `advice` gives the error's hint, from the lines that may explain the failure.
+    """
 
     def run(command: Sequence[str], variables: Mapping[str, str], folder: Path) -> None:
         last_lines: deque[str] = deque(maxlen=_QUOTED_LAST_LINES)
         causes: list[str] = []
+        clues: list[str] = []
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with started(command, variables, cwd=folder, errors="backslashreplace", **pipes) as process:
             for line in process.stdout or ():
                 last_lines.append(line.rstrip())
                 report(Note(last_lines[-1], "output"))
+                if is_clue(line):
+                    clues.append(line)
                 if len(causes) < _QUOTED_CAUSES and _CAUSE.search(line):
                     causes.append(last_lines[-1])
         if process.returncode:
+            hint = advice(clues) if advice else None
             raise XpusdkError(what, where=where, found=_quoted(causes, last_lines), hint=hint)
 
     return run

@@ -5,10 +5,15 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from glob import glob
+from itertools import filterfalse
 from pathlib import Path
+from posixpath import dirname
 
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.plan import Plan
+
+_UNSEARCHABLE = re.compile(r"[:;]|\$\{?(ORIGIN|LIB|PLATFORM)\b")
 
 
 def sdk_variables(
@@ -39,7 +44,7 @@ def sdk_variables(
 def require_searchable(tree: Path, plan: Plan) -> None:
     """Fail if a folder of the tree has a name that a search path cannot hold."""
     for folder in (str(tree / each) for each in (*plan.library_dirs, *plan.usage.include_dirs)):
-        if found := re.search(r"[:;]|\$\{?(ORIGIN|LIB|PLATFORM)\b", folder):
+        if found := _UNSEARCHABLE.search(folder):
             raise XpusdkError(
                 f"a search path cannot hold a folder with `{found[0]}` in its name",
                 where=folder,
@@ -51,7 +56,15 @@ def _link_flags(tree: Path, plan: Plan) -> str:
     """The host often has conda's libraries too, and -L outranks LIBRARY_PATH."""
     if not plan.has_packages:
         return ""
-    return run_path_flags(tree / folder for folder in plan.library_dirs)
+    return run_path_flags(link_folders(tree, plan))
+
+
+def link_folders(tree: Path, plan: Plan) -> list[Path]:
+    """Return the library folders, and then those of plugins, which a project may link too."""
+    patterns = (f"{each}/lib*.so" for each in plan.usage.prefix_files)
+    plugins = {dirname(path) for each in patterns for path in glob(each, root_dir=tree)}
+    folders = (*plan.library_dirs, *sorted(filterfalse(_UNSEARCHABLE.search, plugins)))
+    return [tree / folder for folder in dict.fromkeys(folders)]
 
 
 def run_path_flags(folders: Iterable[Path]) -> str:
@@ -70,7 +83,7 @@ def _search_paths(tree: Path, plan: Plan) -> dict[str, Sequence[Path | str]]:
     end = "/" if plan.has_packages else ""
     return {
         "CPATH": [f"{tree / folder}{end}" for folder in plan.usage.include_dirs],
-        "LIBRARY_PATH": [f"{folder}{end}" for folder in libraries],
+        "LIBRARY_PATH": [f"{folder}{end}" for folder in link_folders(tree, plan)],
         at_run_time: libraries,
         "CMAKE_PREFIX_PATH": [tree],
         "PKG_CONFIG_PATH": [tree / "pkgconfig", *filter(Path.is_dir, own_configs)],

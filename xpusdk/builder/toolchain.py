@@ -25,6 +25,8 @@ HOST_VARIABLES = (
 )
 _CMAKE_FILE = f"{OWN}/toolchain.cmake"
 _COMPILERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++", "cpp": "cpp"}
+# With the triplet in front, these are what conda's own wrappers run, such as mpicc and h5cc.
+_CONDA_NAMES = ("cc", "gcc", "c++", "g++")
 _BINUTILS = (
     *("ar", "as", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip"),
     *("gcc-ar", "gcc-nm", "gcc-ranlib"),
@@ -64,7 +66,7 @@ def require_native(distro: str, arch: str) -> None:
 def ready_toolchain(plan: Plan, config: Config) -> Path:
     """Return the folder of the plan's toolchain."""
     require_native(plan.selection.distro, plan.arch)
-    additions = Additions(_add_own_files, (*wrappers.TEXTS, _CMAKE))
+    additions = Additions(_add_own_files, (*wrappers.TEXTS, _CMAKE, *_CONDA_NAMES))
     return ready_folder(plan.toolchain, "the toolchain", config, additions).root
 
 
@@ -122,6 +124,8 @@ def _add_own_files(staged: Path, root: Path) -> None:
         wrappers.write_script(staged / BIN / alias, script)
     for name in _BINUTILS:
         (staged / BIN / name).symlink_to(f"../../bin/{triplet}-{name}")
+    for alias in _CONDA_NAMES:
+        (staged / BIN / f"{triplet}-{alias}").symlink_to(alias)
     for library in staged.glob("lib/lib*.so.*"):
         if _RUNTIME_LIBRARY.fullmatch(library.name):
             (staged / RUNTIME / library.name).symlink_to(f"../../lib/{library.name}")

@@ -56,16 +56,15 @@ def _relocated(data: bytes, placeholder: Placeholder, root: Path, path: str) -> 
     old, new = raw(placeholder.prefix), os.fsencode(root)
     if placeholder.is_text:
         # GCC's specs would give every binary this folder as its search path.
-        return re.sub(rb"-rpath +" + re.escape(old) + rb"[\w/]*", b"", data).replace(old, new)
-    if len(new) > len(old):
+        data = re.sub(rb"-rpath +" + re.escape(old) + rb"[\w/]*", b"", data)
+    if not placeholder.has_room_for(new):
         raise XpusdkError(
             f"{path} has no room for the path of its folder in the store",
             expected=f"a prefix of at least {len(new)} bytes",
             found=placeholder.prefix,
             hint="pin a newer build of that package",
         )
-    text = re.compile(re.escape(old) + rb"[^\0]*")
-    return text.sub(lambda found: found[0].replace(old, new).ljust(len(found[0]), b"\0"), data)
+    return placeholder.replaced_in(data, new)
 
 
 def _startable(data: bytes, python: str) -> bytes:

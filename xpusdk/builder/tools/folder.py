@@ -5,10 +5,9 @@ from __future__ import annotations
 import atexit
 import hashlib
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +18,7 @@ from xpusdk.events import Note
 from xpusdk.fetcher.tree.stamp import OWN, STAMP
 from xpusdk.files import read_sealed, share, write_sealed
 from xpusdk.lockfile.plan import Archive, missing_pins
+from xpusdk.scratch import temporary_folder
 from xpusdk.settings import Config
 from xpusdk.text import raw
 
@@ -76,9 +76,9 @@ def _elsewhere(root: Path, what: str, *, is_a_tool: bool) -> Path:
     if is_a_tool:
         hint = "name a store that you can write to with XPUSDK_STORE"
         raise XpusdkError(f"the store is read-only, and does not have {what}", hint=hint)
-    folder = tempfile.mkdtemp(prefix="xpusdk-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder, root.name)
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporary_folder()) / root.name
 
 
 def _whole(root: Path) -> Folder | None:
