@@ -31,6 +31,7 @@ def host():
     return compiled(Path("host/libhost.so.1").absolute(), V, soname="libhost.so.1")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("way", ["ctypes", "needed", "dlopen", "subprocess"])
 def test_a_library_of_the_host_fails_until_the_lockfile_allows_it(host, way):
     child = f"import ctypes; ctypes.CDLL({str(host)!r})"
@@ -73,6 +74,7 @@ def test_another_tools_wheel_may_open_a_library_that_it_works_without(host, othe
     assert outcome(LOAD_OWN, OPENS.format(host, otherwise), is_foreign=True).status == status
 
 
+@pytest.mark.slow
 def test_a_missing_host_library_leaves_the_wheel_untested(host):
     allowed = {"host_libraries": ["libhost.so.1"]}
     tested = outcome(LOAD_OWN, "int entry() {}", host, **allowed)
@@ -83,18 +85,20 @@ def test_a_missing_host_library_leaves_the_wheel_untested(host):
     assert outcome(probe, table=WheelTest("false"), **allowed).status == "failed"
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "source",
     [
-        "library = ctypes.CDLL('libv.so.1')",
-        "library = ctypes.CDLL(ctypes.util.find_library('v'))",
-        "try: library = ctypes.CDLL('libv.so')\nexcept OSError: library = None",
-        "def later(): path = ctypes.util.find_library('v'); return ctypes.CDLL(path)",
+        "library = ctypes.CDLL('lib%s.so.1' % chr(118))",
+        "library = ctypes.CDLL(ctypes.util.find_library(chr(118)))",
+        "try: library = ctypes.CDLL('lib%s.so' % chr(118))\nexcept OSError: library = None",
+        "def later(ffi): return ffi.dlopen('libv.so.1')",
     ],
     ids=["by-name", "searched", "caught", "never-run"],
 )
-def test_a_ctypes_package_fails_with_the_edit_that_mends_it(vendor, source):
+def test_a_name_that_the_wheel_cannot_answer_fails_with_the_edit_that_mends_it(vendor, source):
     vendor.library()
+    compiled(vendor.package / "libown.so", V)
     vendor.lock('dlopen = { "libv.so.1" = ["v"] }')
     (vendor.package / "__init__.py").write_text(f"import ctypes.util\n{source}")
     vendor.installed()

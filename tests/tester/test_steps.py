@@ -9,7 +9,7 @@ import pytest
 
 import xpusdk
 from standin.real import real_wheel
-from support.commands import as_json, cli, fails, lacking, said
+from support.commands import as_json, cli, fails, lacking, run, said
 from support.indexes import index_wheel
 from support.vendor import compiled
 from support.wheels import INFO, make_wheel
@@ -31,8 +31,8 @@ def outcome(files, command=None, **options):
     return tested
 
 
-def requiring(*requirements):
-    lines = "".join(f"Requires-Dist: {each}\n" for each in requirements)
+def requiring(*requirements, field="Requires-Dist"):
+    lines = "".join(f"{field}: {each}\n" for each in requirements)
     return {f"{INFO}/METADATA": f"Metadata-Version: 2.1\nName: paddle\nVersion: 1.0\n{lines}"}
 
 
@@ -59,6 +59,7 @@ def test_top_level_packages_and_extension_modules_are_imported():
     assert wheel["imported"] == ["bare", "paddle", "paddle.deep.good", "single", "space.inner"]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("source", "command", "message"),
     [
@@ -86,6 +87,7 @@ def test_each_extension_that_crashes_is_named():
     ]
 
 
+@pytest.mark.slow
 def test_an_optional_subpackage_and_a_circle_of_imports_are_no_faults():
     files = {
         "paddle/plugin/__init__.py": "import absent",
@@ -133,6 +135,7 @@ def test_the_lockfile_gives_the_command_the_requirements_and_the_imports(vendor,
     assert "work.py" in said("test", wheel, "--offline", "--lockfile", project / "sdk.lock.toml")
 
 
+@pytest.mark.slow
 def test_a_dependency_comes_from_the_given_wheels_or_leaves_the_wheel_untested():
     needs = requiring("helper", "other; python_version < '3'", "more; extra == 'all'")
     wheel, helper = make_wheel({INIT: "import helper", **needs}), make_wheel(name="helper")
@@ -166,6 +169,7 @@ def test_a_split_wheel_finds_its_sdk_wheel(vendor):
     assert ": passed" in said("test", *Path("wheelhouse").glob("paddle-*"), "--offline")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("place", ["xpu/lib/libv.so.1", "store/file", "build/file", "link"])
 def test_the_folders_of_the_build_are_closed(vendor, place):
     if not landlock.version():
@@ -183,12 +187,49 @@ def test_the_folders_of_the_build_are_closed(vendor, place):
     assert outcome({}, moves).status == "passed"
 
 
+def test_a_test_may_move_files_on_a_kernel_whose_landlock_forbids_that(monkeypatch):
+    """A newer kernel acts as version 1 does if the ruleset does not name moves."""
+    if not landlock.version():
+        pytest.skip("this kernel has no Landlock")
+    monkeypatch.setattr(landlock, "version", lambda: 1)
+    tested = outcome({}, "mkdir d && touch f && ln f d/f")
+    assert (tested.status, tested.isolated) == ("passed", False)
+    assert outcome({}).isolated
+
+
 def test_wheels_for_other_machines_and_bad_inputs():
     assert "untested" in said("test", make_wheel(tag="py3-none-manylinux2014_s390x"))
     assert "another Python" in fails("test", make_wheel(tag="cp27-cp27mu-linux_x86_64"))
     assert "cannot be installed" in fails("test", make_wheel({"paddle-1.0.data/odd/x": ""}))
     assert "no Python" in said("test", make_wheel(), "--python", "./absent", code=2)
     assert "--python" not in fails("test", "absent-1-py3-none-any.whl")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (requiring(">=3.99", field="Requires-Python"), "for another Python"),
+        (requiring("x; python_version ~= '3'"), "cannot be evaluated"),
+        ({f"{INFO}/entry_points.txt": "[console_scripts]\na = b"}, "entry_points.txt"),
+        ({f"{INFO}/entry_points.txt": "a = b:c"}, "entry_points.txt"),
+    ],
+    ids=["python", "marker", "script", "section"],
+)
+def test_a_wheel_that_pip_would_not_install_fails(files, message):
+    assert message in outcome(files).problems[0].what
+
+
+def test_pips_settings_may_name_relative_paths_and_the_folder_may_have_a_pip(monkeypatch):
+    for version in ("1.0", "2.0"):
+        files = {"helper/__init__.py": f"assert {version} == 1"}
+        make_wheel(files, "py3-none-any", "links", "helper", version)
+    Path("constraints.txt").write_text("helper==1.0")
+    Path("pip.py").write_text("1 / 0")
+    monkeypatch.setenv("PIP_FIND_LINKS", "links")
+    monkeypatch.setenv("PIP_FORCE_REINSTALL", "1")
+    monkeypatch.setenv("PIP_CONSTRAINT", "constraints.txt")
+    wheel = make_wheel({INIT: "import helper", **requiring("helper")})
+    assert ": passed" in said("test", wheel, "--offline")
 
 
 def test_a_build_is_stopped_by_a_wheel_that_fails(vendor):
@@ -216,6 +257,17 @@ def test_other_pythons():
         )
         assert outcome({INIT: check}, python=python).status == "passed"
         assert outcome({INIT: "import ctypes as c; c.CDLL('libffi.so.8')"}, python=python).problems
+
+
+@pytest.mark.slow
+def test_other_pythons_take_their_own_tags_and_get_a_pip_that_suits_them():
+    make_wheel(name="helper", tag="py3-none-any", folder="links")
+    for python in other("TEST_PYTHONS"):
+        code = "import sys; print('cp3{0}-cp3{0}{1}'.format(sys.version_info[1], sys.abiflags))"
+        tag = f"{run(python, '-c', code).stdout.strip()}-manylinux2014_x86_64"
+        wheel = make_wheel({INIT: "import helper", **requiring("helper")}, tag)
+        conditions = Conditions(python, pip_variables={"PIP_FIND_LINKS": "links"}, offline=True)
+        assert try_wheel(wheel, conditions).status == "passed"
 
 
 def test_the_wheel_and_its_subprocesses_run_on_the_old_glibc():

@@ -11,6 +11,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from xpusdk.builder.toolchain import RUNTIME, ready_toolchain, sysroot_of
 from xpusdk.errors import UsageError, XpusdkError, explained_os_errors, together
 from xpusdk.events import Note, ignore
 from xpusdk.fetcher.client import Client, open_client
+from xpusdk.fetcher.tree.leases import lease
 from xpusdk.lockfile.model import WheelTest
 from xpusdk.lockfile.plan import Plan, plan_of_recipe
 from xpusdk.lockfile.pythons import for_wheel, pinned_pythons, suits
@@ -31,7 +33,7 @@ from xpusdk.lockfile.read import nearest_lockfile
 from xpusdk.project import Project, open_project, recorded_plan
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
 from xpusdk.tester.conditions import Conditions, Sysroot, TestedWheel
-from xpusdk.tester.install import requirements_of, satisfies
+from xpusdk.tester.requirements import requirements_of, satisfies
 from xpusdk.tester.steps import try_wheel
 
 
@@ -124,7 +126,10 @@ def try_wheels(
         if plan:
             plan = for_wheel(plan, wheel.name)
             conditions = _with_sdk(conditions, plan, client, may_download=project is not None)
-        tested.append(outcome := try_wheel(wheel, conditions, config.report))
+        with ExitStack() as stack:
+            for folder in conditions.borrowed:
+                stack.enter_context(lease(folder))
+            tested.append(outcome := try_wheel(wheel, conditions, config.report))
         if outcome.reason:
             config.report(Note(f"{wheel.name} is untested, because {outcome.reason}", "warning"))
     failures = [
@@ -172,10 +177,11 @@ def _with_python(
     if plan is None or not pinned:
         return conditions._replace(python=_on_path(name, config))
     python = interpreter(plan, name, config, bare=True)
+    borrowed = [python.folder.root] if python.folder else []
     if python.folder and (root := sysroot_of(plan, config)):
-        runtimes = [ready_toolchain(plan, config) / RUNTIME]
-        conditions = conditions._replace(sysroot=Sysroot(root, runtimes))
-    return conditions._replace(python=python.executable)
+        borrowed.append(toolchain := ready_toolchain(plan, config))
+        conditions = conditions._replace(sysroot=Sysroot(root, [toolchain / RUNTIME]))
+    return conditions._replace(python=python.executable, borrowed=borrowed)
 
 
 def _with_sdk(

@@ -31,6 +31,8 @@ class Conditions(NamedTuple):
     companions: Sequence[Path] = ()
     providers: Sequence[Path] = ()
     sysroot: Sysroot | None = None
+    # The store's folders that those come from. They must stay until the test has ended.
+    borrowed: Sequence[Path] = ()
     # Folders that a user's machine does not have.
     closed: Sequence[Path] = ()
     # Globs.

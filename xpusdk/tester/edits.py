@@ -13,6 +13,8 @@ from xpusdk.tester.trace import LibraryRequest
 def edit_for(load: LibraryRequest, scene: Scene) -> str:
     """Return the change that gives the wheel this library."""
     name = os.path.basename(load.name)
+    if load.how == "searched" and scene.shipped(f"lib{name}"):
+        name = f"lib{name}"
     if is_from_python(load, scene):
         steps = python_edit(name, scene)
     elif scene.shipped(name):

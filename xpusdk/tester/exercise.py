@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +15,10 @@ from xpusdk.tester import landlock
 from xpusdk.tester.environment import (
     INSIDE,
     LOGS,
+    WORK,
     VirtualEnvironment,
     clean_variables,
+    empty_users_folders,
 )
 from xpusdk.tester.run import Ending, run_to_end
 from xpusdk.tester.scene import Scene
@@ -32,6 +35,8 @@ class Exercise(NamedTuple):
     ending: Ending
     traces: Sequence[Sequence[LibraryRequest]]
     has_failed: bool
+    # The one whose import did not return.
+    module: str | None = None
 
 
 _Runner = Callable[[str, Sequence[str | Path], float], Exercise]
@@ -40,16 +45,21 @@ _Runner = Callable[[str, Sequence[str | Path], float], Exercise]
 def exercise(modules: Sequence[str], scene: Scene, report: Report) -> list[Exercise]:
     """Import the modules, and then run the command unless an import has failed."""
     environment, command = scene.environment, scene.conditions.table.command
-    variables = clean_variables(environment.top) | start_tracing(environment)
-    with landlock.closing_off(scene.closed, scene.opened) as restrict:
+    top = environment.top
+    empty_users_folders(top)
+    variables = clean_variables(top) | start_tracing(environment)
+    rules = landlock.closing_off(scene.closed, scene.opened) if scene.is_isolated else nullcontext()
+    with rules as restrict:
 
         def run(subject: str, words: Sequence[str | Path], seconds: float) -> Exercise:
             seconds = scene.conditions.timeout or seconds
-            ending = run_to_end(words, variables, environment.top, seconds, report, restrict)
+            ending = run_to_end(
+                words, variables, top, seconds, report, folder=top / WORK, restrict=restrict
+            )
             return Exercise(subject, ending, take_traces(environment), ending.code != 0)
 
         if scene.conditions.table.imports is None:
-            (environment.top / LOGS / "skipped").write_text("")
+            (top / LOGS / "skipped").write_text("")
         runs = list(_import_all(modules, environment, run))
         if command and not any(each.has_failed for each in runs):
             command = command.replace("{project}", _project_word(scene))
@@ -61,6 +71,11 @@ def skipped_modules(environment: VirtualEnvironment) -> list[str]:
     """Return the modules that the last `exercise` left out, because their package is optional."""
     file = environment.top / LOGS / "skipped"
     return file.read_text("utf-8").splitlines() if file.exists() else []
+
+
+def output_of_failures(runs: Sequence[Exercise]) -> str:
+    """Return what those that have failed printed."""
+    return "".join(each.ending.output for each in runs if each.has_failed)
 
 
 def traces_of(runs: Sequence[Exercise]) -> list[Sequence[LibraryRequest]]:
@@ -75,10 +90,11 @@ def _import_all(
     for _, group in groupby(modules, lambda name: name.partition(".")[0]):
         pending = list(group)
         while pending:
-            done, culprit = _import(pending, environment, run)
+            done = _import(pending, environment, run)
+            culprit = done.module
             if done.has_failed and culprit is None and len(pending) > 1:
                 # It failed as it ended, so each module is tried alone.
-                yield from (_import([each], environment, run)[0] for each in pending)
+                yield from (_import([each], environment, run) for each in pending)
                 break
             if not done.has_failed or culprit is None:
                 yield done
@@ -94,10 +110,7 @@ def _import_all(
             pending = [each for each in pending[1:] if not each.startswith(f"{culprit}.")]
 
 
-def _import(
-    modules: Sequence[str], environment: VirtualEnvironment, run: _Runner
-) -> tuple[Exercise, str | None]:
-    """The process, and the module whose import did not return."""
+def _import(modules: Sequence[str], environment: VirtualEnvironment, run: _Runner) -> Exercise:
     listing, progress = environment.top / LOGS / "modules", environment.top / LOGS / "progress"
     listing.write_text("\n".join(modules), "utf-8")
     progress.write_text(modules[0], "utf-8")
@@ -105,7 +118,8 @@ def _import(
     done = run("", program, IMPORT_SECONDS)
     culprit = progress.read_text("utf-8") or None
     subject = f"the import of {culprit}" if culprit else f"Python, after importing {modules[0]},"
-    return done._replace(subject=subject, has_failed=done.has_failed or bool(culprit)), culprit
+    has_failed = done.has_failed or bool(culprit)
+    return done._replace(subject=subject, has_failed=has_failed, module=culprit)
 
 
 def _project_word(scene: Scene) -> str:

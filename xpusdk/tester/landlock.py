@@ -24,17 +24,17 @@ def version() -> int:
     return max(_call(_CREATE_RULESET, 0, 0, _ASK_VERSION), 0)
 
 
+def may_have_stopped_a_move(output: str) -> bool:
+    """Return whether a failure may be Landlock's: version 1 lets no file change its folder."""
+    return version() == 1 and "Invalid cross-device link" in output
+
+
 @contextmanager
-def closing_off(
-    closed: Sequence[Path], opened: Sequence[Path]
-) -> Iterator[Callable[[], None] | None]:
-    """Yield what a new process calls to give up `closed`, or None if the kernel cannot do that.
+def closing_off(closed: Sequence[Path], opened: Sequence[Path]) -> Iterator[Callable[[], None]]:
+    """Yield what a new process calls to give up `closed`. The kernel must have Landlock.
 
     The folders of `opened` stay readable inside a closed one. All paths must be resolved.
     """
-    if not version():
-        yield None
-        return
     # Any ruleset forbids a move to another folder, unless it allows that by name.
     moves = _MOVE_FILE if version() > 1 else 0
     ruleset = _call(_CREATE_RULESET, struct.pack("=Q", _READ_FILE | moves), 8, 0)

@@ -129,8 +129,8 @@ def _not_found_by_python(
             continue
         is_pinned = scene.shipped(name) or is_declared(name, scene)
         if is_pinned and not matches(name, scene.conditions.host_libraries):
-            result = "gets this machine's" if load.path else "finds none"
-            what = f"Python code asks for {name}, and {result} in place of the wheel's own"
+            result = "gets this machine's" if load.path else "finds nothing"
+            what = f"Python code asks for {name} and {result}, although the lockfile pins it"
             yield name, XpusdkError(what, kind=Kind.MISSING_LIBRARY, hint=edit_for(load, scene))
 
 

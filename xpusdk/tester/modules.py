@@ -9,6 +9,7 @@ from pathlib import Path
 
 from xpusdk.elf.binary import read_binary
 from xpusdk.elf.image import DamagedElfError
+from xpusdk.sdk.python_api import is_extension
 
 _MODULE_FILE = re.compile(r"(\w+)(\.py|(?:\.[^.]+)?\.so)")
 # Some wheels have these by mistake. They are programs, and nobody imports them.
@@ -31,21 +32,17 @@ def modules_of(files: Iterable[Path], site: Path) -> list[str]:
         elif found[2] == ".py":
             if not folders and stem not in _PROGRAMS:
                 others.add((stem,))
-        elif _is_extension(path, stem):
+        elif _is_extension(path):
             others.add((*folders, stem))
     # In a namespace package, the outermost regular packages are the top-level ones.
     tops = {each for each in packages if not any(each[:n] in packages for n in range(1, len(each)))}
     return [".".join(parts) for parts in sorted(tops | others) if parts]
 
 
-def _is_extension(path: Path, name: str) -> bool:
+def _is_extension(path: Path) -> bool:
     try:
         binary = read_binary(os.fspath(path), path.name)
-        exported = binary.symbols.exports.names if binary else frozenset()
+        return binary is not None and is_extension(binary, os.fspath(path))
     except DamagedElfError:
         # The import will say what is wrong with it.
-        return not name.startswith("lib")
-    suffix = f"_{name}".encode()
-    if not name.isascii():
-        suffix = b"U_" + name.encode("punycode").replace(b"-", b"_")
-    return b"PyInit" + suffix in exported or b"PyModExport" + suffix in exported
+        return not path.name.startswith("lib")

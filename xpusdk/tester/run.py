@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.events import Note, Report
-from xpusdk.processes import started
-from xpusdk.tester.environment import LOGS, WORK
+from xpusdk.processes import exit_code_within
+from xpusdk.tester.environment import LOGS
 
 _KEPT_LINES, _QUOTED_LINES, _QUOTED_WIDTH = 2000, 14, 300
 _LONGEST_LINE = 4096
@@ -48,27 +48,24 @@ class Ending(NamedTuple):
         return f"failed with exit code {self.code}"
 
 
-class _OverError(Exception):
-    """It makes `started` end all that is still running."""
-
-
 def run_to_end(
     command: Sequence[str | Path],
     variables: Mapping[str, str],
     top: Path,
     seconds: float,
     report: Report,
+    *,
+    folder: Path | None = None,
     restrict: Callable[[], None] | None = None,
 ) -> Ending:
-    """Run the command in the test's empty folder. `restrict` is called in the new process."""
-    log, code = top / LOGS / "output", None
+    """Run the command in `folder`, or else in ours. `restrict` is called in the new process."""
+    log = top / LOGS / "output"
     # A file, because a process that stays behind would keep a pipe open.
-    with log.open("wb") as output, suppress(_OverError):
+    with log.open("wb") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        with started(command, variables, cwd=top / WORK, preexec_fn=restrict, **streams) as process:
-            with suppress(subprocess.TimeoutExpired):
-                code = process.wait(seconds)
-            raise _OverError
+        code = exit_code_within(
+            seconds, command, variables, cwd=folder, preexec_fn=restrict, **streams
+        )
     kept: deque[str] = deque(maxlen=_KEPT_LINES)
     with log.open(encoding="utf-8", errors="backslashreplace") as file:
         while line := file.readline(_LONGEST_LINE):

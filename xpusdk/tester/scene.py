@@ -27,6 +27,8 @@ class Scene(NamedTuple):
     closed: Sequence[Path]
     # What the test needs, also if it lies in a closed folder.
     opened: Sequence[Path]
+    # Whether the kernel keeps the test out of the closed folders.
+    is_isolated: bool
 
     def is_closed(self, path: Path) -> bool:
         """Return whether the nearest listed place, from the path upwards, is a closed one."""

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+
+from packaging.version import Version
 
 from xpusdk.assembler.read.wheel import parse_name
 from xpusdk.errors import XpusdkError, explained_os_errors
 from xpusdk.events import Note, Report, ignore
+from xpusdk.scratch import temporary_folder
 from xpusdk.tester import landlock
 from xpusdk.tester.conditions import Conditions, TestedWheel, UntestableError
-from xpusdk.tester.environment import (
-    INSIDE,
-    VirtualEnvironment,
-    create_environment,
+from xpusdk.tester.environment import INSIDE, VirtualEnvironment, create_environment
+from xpusdk.tester.exercise import (
+    Exercise,
+    exercise,
+    output_of_failures,
+    skipped_modules,
+    traces_of,
 )
-from xpusdk.tester.exercise import Exercise, exercise, skipped_modules, traces_of
-from xpusdk.tester.install import fits, install, install_seeds
-from xpusdk.tester.libraries import (
-    opened_on_the_host,
-)
+from xpusdk.tester.install import install, install_seeds
+from xpusdk.tester.libraries import opened_on_the_host
 from xpusdk.tester.modules import modules_of
+from xpusdk.tester.requirements import fits, requires_python_of
 from xpusdk.tester.scene import Scene
 from xpusdk.tester.verdict import judge
 from xpusdk.text import abridged
@@ -44,8 +47,7 @@ def try_wheel(wheel: Path, conditions: Conditions, report: Report = ignore) -> T
 
 
 def _try_once(wheel: Path, conditions: Conditions, report: Report) -> TestedWheel:
-    with tempfile.TemporaryDirectory(prefix="xpusdk-test-", ignore_cleanup_errors=True) as folder:
-        top = Path(folder).resolve()
+    with temporary_folder() as top:
         environment = create_environment(top, conditions.python, conditions.sysroot)
         try:
             with explained_os_errors(top):
@@ -53,7 +55,8 @@ def _try_once(wheel: Path, conditions: Conditions, report: Report) -> TestedWhee
                 installation = install(wheel, environment, conditions, report)
                 closed = [each.resolve() for each in conditions.closed]
                 opened = _needed_folders(environment, conditions)
-                scene = Scene(environment, installation, conditions, closed, opened)
+                is_isolated = landlock.version() > 0
+                scene = Scene(environment, installation, conditions, closed, opened, is_isolated)
                 return _try_installed(wheel, scene, report)
         except UntestableError as error:
             return TestedWheel(wheel, "untested", reason=error.what)
@@ -63,16 +66,22 @@ def _try_once(wheel: Path, conditions: Conditions, report: Report) -> TestedWhee
 
 def _require_fit(wheel: Path, environment: VirtualEnvironment) -> None:
     name = parse_name(wheel)
-    if {tag.rpartition("-")[2] for tag in environment.tags}.isdisjoint(name.platforms):
+    if not any(map(environment.has_platform, name.platforms)):
         here = f"{environment.markers['platform_machine']} with glibc {environment.glibc}"
         raise UntestableError(f"it is for {name.platform}, and the test runs on {here}")
+    version, allowed = environment.markers["python_full_version"], requires_python_of(wheel)
     if not fits(wheel, environment):
-        raise XpusdkError(
-            "the wheel is for another Python",
-            expected=f"{name.python}-{name.abi}",
-            found=f"Python {environment.markers['python_full_version']}",
-            hint="name an interpreter that it fits with --python",
-        )
+        expected = f"{name.python}-{name.abi}"
+    elif not allowed.contains(Version(version).base_version):
+        expected = f"Python {allowed}"
+    else:
+        return
+    raise XpusdkError(
+        "the wheel is for another Python",
+        expected=expected,
+        found=f"Python {version}",
+        hint="name an interpreter that it fits with --python",
+    )
 
 
 def _needed_folders(environment: VirtualEnvironment, conditions: Conditions) -> list[Path]:
@@ -89,12 +98,15 @@ def _try_installed(wheel: Path, scene: Scene, report: Report) -> TestedWheel:
     modules = table.imports
     if modules is None:
         modules = tuple(modules_of(scene.installation.tested, environment.site))
-    is_isolated = landlock.version() > 0
-    if scene.closed and not is_isolated:
+    if scene.closed and not scene.is_isolated:
         text = "this kernel has no Landlock, so the test could read the store and the SDK tree"
         report(Note(text))
     runs = exercise(modules, scene, report)
-    if install_seeds(environment, "".join(each.ending.output for each in runs if each.has_failed)):
+    if install_seeds(environment, output_of_failures(runs)):
+        runs = exercise(modules, scene, report)
+    if landlock.may_have_stopped_a_move(output_of_failures(runs)):
+        report(Note("this kernel's Landlock forbids moving files, so the test runs without it"))
+        scene = scene._replace(is_isolated=False)
         runs = exercise(modules, scene, report)
     if scene.conditions.is_foreign:
         runs = _without_optional_libraries(runs, modules, scene, report)
@@ -110,7 +122,7 @@ def _try_installed(wheel: Path, scene: Scene, report: Report) -> TestedWheel:
         glibc=environment.glibc,
         imported=tuple(each for each in modules if each not in skipped),
         command=table.command,
-        isolated=is_isolated,
+        isolated=scene.is_isolated,
     )
 
 
@@ -120,7 +132,7 @@ def _without_optional_libraries(
     """Run again with the host's libraries closed, for as long as the wheel finds more of them."""
     while files := opened_on_the_host(traces_of(runs), scene) - set(scene.closed):
         names = ", ".join(sorted(each.name for each in files))
-        if not landlock.version():
+        if not scene.is_isolated:
             raise UntestableError(f"it opens this machine's {names}, which only Landlock can hide")
         report(Note(f"the wheel opens this machine's {names}, so it is tested again without that"))
         scene = scene._replace(closed=[*scene.closed, *files])

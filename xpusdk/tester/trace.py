@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from xpusdk.lockfile.model import grouped
 from xpusdk.tester.environment import INSIDE, LOGS, WORK, VirtualEnvironment
 
 _ASKED = re.compile(r"file=(.*) \[\d+\];  (needed|dynamically loaded) by (.*) \[\d+\]")
@@ -48,7 +49,9 @@ def take_traces(environment: VirtualEnvironment) -> list[Sequence[LibraryRequest
     """Return the requests of each process that has run since the last call."""
     logs, traces = environment.top / LOGS, list[Sequence[LibraryRequest]]()
     for log in sorted(logs.glob("loader.*")):
-        lines = [line.partition("\t")[2] for line in _take_lines(log)]
+        # Each line starts with a process id. Forks write to their parent's file, at the same time.
+        by_process = grouped(line.partition("\t")[::2] for line in _take_lines(log))
+        lines = [line for each in by_process.values() for line in each]
         loads = _loads_in(lines, environment)
         # A program that never started has used nothing. `ldd` leaves such a trace.
         if not any(line.startswith("transferring control") for line in lines):

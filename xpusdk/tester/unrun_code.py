@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from xpusdk.assembler.plan.python_code import PATHS_MODULE
 from xpusdk.errors import XpusdkError
 from xpusdk.sdk.libraries import is_library_name
 from xpusdk.tester.edits import python_edit
@@ -26,13 +27,18 @@ def never_reached(
         return
     module = (scene.conditions.library_module or "").replace(".", "/")
     generated = scene.environment.site / f"{module}.py"
-    sources = {
+    texts = {
         path: path.read_text("utf-8", "replace")
         for path in scene.installation.tested
         if path.suffix == ".py" and path != generated
     }
+    sources = {path: text for path, text in texts.items() if not path.stem.endswith(PATHS_MODULE)}
+    answers = "".join(text for path, text in texts.items() if path not in sources)
     for path, source in sources.items():
-        for name in _names_asked_in(source):
+        for name, function in _names_asked_in(source):
+            # The generated module cannot answer for the `ffi` of a module that cffi has written.
+            if (function != "dlopen" or "FFI(" in source) and f"{name!a}:" in answers:
+                continue
             shipped = scene.shipped(name)
             is_unused = shipped and stem_of(name) not in loaded
             if is_unused and not _may_know_a_path(source, sources.values(), shipped, scene):
@@ -40,7 +46,7 @@ def never_reached(
                 yield name, XpusdkError(what, hint=python_edit(name, scene))
 
 
-def _names_asked_in(source: str) -> Iterator[str]:
+def _names_asked_in(source: str) -> Iterator[tuple[str, str]]:
     if not _CALL_BY_NAME.search(source):
         return
     try:
@@ -50,7 +56,7 @@ def _names_asked_in(source: str) -> Iterator[str]:
     # Parsed, so that comments and docstrings do not count.
     for call in calls:
         if found := _CALL_BY_NAME.match(ast.unparse(call).removeprefix(_owner_of(call))):
-            yield f"lib{found[2]}.so" if found[1] == "find_library" else found[2]
+            yield f"lib{found[2]}.so" if found[1] == "find_library" else found[2], found[1]
 
 
 def _owner_of(call: ast.Call) -> str:

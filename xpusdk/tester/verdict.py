@@ -11,11 +11,7 @@ from xpusdk.errors import XpusdkError
 from xpusdk.tester.conditions import UntestableError
 from xpusdk.tester.edits import edit_for
 from xpusdk.tester.exercise import Exercise, traces_of
-from xpusdk.tester.libraries import (
-    absent_libraries,
-    is_host_library,
-    library_problems,
-)
+from xpusdk.tester.libraries import absent_libraries, is_host_library, library_problems
 from xpusdk.tester.scene import Scene
 from xpusdk.tester.trace import LibraryRequest
 
@@ -67,4 +63,6 @@ def _hint(absent: Sequence[LibraryRequest], run: Exercise, scene: Scene) -> str 
             "add the missing package to the project's dependencies. If only the test needs it, "
             "add it to `requires` under [test]. `imports` there chooses the modules to import"
         )
+    if run.module and run.module.startswith("test"):
+        return "if users never import that, list the modules that they do in `imports` under [test]"
     return None
