@@ -9,11 +9,11 @@ import hashlib
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from isal import igzip_lib
 from zlib_ng import zlib_ng
@@ -23,8 +23,10 @@ from xpusdk.files import CHUNK
 STORED, DEFLATED = 0, 8
 # These shape the output. isal is faster, but its bytes differ from one CPU to the next.
 LEVEL = 4
+# The most symbols in a deflate block, so that the fewest Huffman trees are built.
+MEMORY_LEVEL = 9
 _BLOCK = 1 << 20
-_WINDOW = 1 << 15
+WINDOW = 1 << 15
 # Each thread holds a few blocks, so this bounds memory.
 _MAX_THREADS = 16
 
@@ -63,11 +65,21 @@ class Member(NamedTuple):
     size: int
     sha256: str
     executable: bool = False
+    # The fingerprint of `packed`, for a large deflated member of an input.
+    stream: str | None = None
 
     @property
     def packed_size(self) -> int:
         """Its size inside the ZIP."""
         return len(self.packed) if isinstance(self.packed, bytes) else self.packed.size
+
+
+class Reused(NamedTuple):
+    """A range of a file, and whole deflate blocks that give its bytes there."""
+
+    start: int
+    end: int
+    packed: Span
 
 
 def threads() -> int:
@@ -107,25 +119,28 @@ def deflate_bytes(data: bytes) -> Member:
 
 
 def deflate_file(
-    source: str | Path, target: Path, cancelled: threading.Event | None = None
+    source: str | Path,
+    target: Path,
+    cancelled: threading.Event | None = None,
+    reused: Sequence[Reused] = (),
 ) -> Member:
     """Compress a file into `target`, and return the member that refers to it."""
     digest, crc, window = hashlib.sha256(), 0, b""
     pending: deque[Future[bytes]] = deque()
     count = threads()
     with open(source, "rb") as old, target.open("wb") as new, ThreadPoolExecutor(count) as pool:
-        last = False
-        while not last:
+        for block, part, last in _blocks(old, reused):
             if cancelled and cancelled.is_set():
                 raise CancelledError
-            block = old.read(_BLOCK)
-            last = len(block) < _BLOCK
-            pending.append(pool.submit(_deflated, block, window, last=last))
-            window = block[-_WINDOW:]
+            if part is None:
+                pending.append(pool.submit(_deflated, block, window, last=last))
+            window = (window + block[-WINDOW:])[-WINDOW:]
             digest.update(block)
             crc = zlib_ng.crc32(block, crc)
-            while len(pending) > (0 if last else 2 * count):
+            while len(pending) > (0 if last or part else 2 * count):
                 new.write(pending.popleft().result())
+            if part and old.tell() == part.end:
+                new.writelines(part.packed.chunks())
         return Member(
             packed=Span(target, offset=0, size=new.tell()),
             method=DEFLATED,
@@ -135,8 +150,21 @@ def deflate_file(
         )
 
 
+def _blocks(
+    file: IO[bytes], reused: Sequence[Reused]
+) -> Iterator[tuple[bytes, Reused | None, bool]]:
+    """Yield each block, the reused part that it lies in, and whether it is the last."""
+    for part in reused:
+        for end, within in ((part.start, None), (part.end, part)):
+            while block := file.read(min(end - file.tell(), _BLOCK)):
+                yield block, within, False
+    while len(block := file.read(_BLOCK)) == _BLOCK:
+        yield block, None, False
+    yield block, None, True
+
+
 def _deflated(block: bytes, window: bytes, *, last: bool) -> bytes:
     """Each block may refer back into the one before it, and ends on a byte boundary."""
-    deflater = zlib_ng.compressobj(LEVEL, wbits=-15, zdict=window)
+    deflater = zlib_ng.compressobj(LEVEL, wbits=-15, memLevel=MEMORY_LEVEL, zdict=window)
     flush = zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
     return deflater.compress(block) + deflater.flush(flush)

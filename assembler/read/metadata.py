@@ -14,7 +14,6 @@ from email.message import Message
 from email.parser import HeaderParser
 from typing import NamedTuple
 
-from packaging.metadata import parse_email
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, canonicalize_version
 
@@ -147,8 +146,8 @@ def with_requirements(metadata: bytes, dropped: Sequence[str], added: Sequence[s
 
 def requirements_in(metadata: bytes) -> list[str]:
     """Return the Requires-Dist lines of METADATA."""
-    fields, _ = parse_email(metadata.decode("utf-8", "replace"))
-    return [line.strip() for line in fields.get("requires_dist", [])]
+    fields = HeaderParser().parsestr(metadata.decode("utf-8", "replace"))
+    return [line.strip() for line in fields.get_all("Requires-Dist", [])]
 
 
 def _headers(wheel: Wheel, name: str) -> Message:

@@ -14,11 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from blake3 import blake3
 from isal import isal_zlib
 
 from xpusdk.assembler.read import metadata
 from xpusdk.assembler.read.directory import read_directory
-from xpusdk.assembler.read.member import Member, inflated, threads
+from xpusdk.assembler.read.kept import KeptBinaries
+from xpusdk.assembler.read.member import DEFLATED, Member, Span, inflated, threads
 from xpusdk.assembler.read.wheel import MAX_TEXT_BYTES, Wheel, parse_name, with_normal_names
 from xpusdk.elf.binary import Binary, read_binary
 from xpusdk.elf.format import MAGIC
@@ -29,6 +31,8 @@ from xpusdk.sdk.install_paths import install_path
 
 # Smaller members would only fight over the interpreter lock.
 LARGE = CHUNK // 4
+# Larger binaries are worth keeping in the store.
+WORTH_KEEPING = 8 * CHUNK
 # Larger ones are hashed on a thread of their own.
 _HUGE = 32 * CHUNK
 # Yields a member's bytes, and raises ValueError if they are damaged.
@@ -67,7 +71,9 @@ class WheelReader:
         except ValueError as error:
             raise XpusdkError(f"{name} cannot be read", where=self.path, found=str(error)) from None
 
-    def read(self, scratch: Path, inflate: Inflate | None = None) -> Wheel:
+    def read(
+        self, scratch: Path, inflate: Inflate | None = None, kept: KeptBinaries | None = None
+    ) -> Wheel:
         """What an installer would refuse becomes the wheel's `faults`. Binaries go to `scratch`."""
         headers, rows = dict(self.directory.headers), self._record()
         for unlisted in ("RECORD", "RECORD.jws", "RECORD.p7s"):
@@ -87,7 +93,12 @@ class WheelReader:
             name, spool = header.filename, f"{scratch}/{header.header_offset}"
             try:
                 chunks = _checked(header, (inflate or self.inflate)(header), cancelled)
-                hashes, is_elf = _scan(chunks, rows.get(name), spool, header.file_size > _HUGE)
+                stream = None
+                if kept and header.file_size >= WORTH_KEEPING and header.compress_type == DEFLATED:
+                    stream = _fingerprint(self.directory.spans[name])
+                    hashes, is_elf = _scan_once(kept, header, stream, chunks, rows.get(name), spool)
+                else:
+                    hashes, is_elf = _scan(chunks, rows.get(name), spool, header.file_size > _HUGE)
                 faults.extend(_disagreements(name, header.file_size, hashes, rows.get(name)))
                 members[name] = Member(
                     packed=self.directory.spans[name],
@@ -96,6 +107,7 @@ class WheelReader:
                     size=header.file_size,
                     sha256=hashes["sha256"].hex(),
                     executable=bool(header.external_attr >> 16 & 0o111),
+                    stream=stream,
                 )
                 if is_elf and (binary := read_binary(spool, name)):
                     binaries[install_path(name)] = binary
@@ -141,9 +153,9 @@ def open_wheel(path: Path) -> Iterator[WheelReader]:
         yield WheelReader(path, file)
 
 
-def read_whole(reader: WheelReader, scratch: Path) -> Wheel:
+def read_whole(reader: WheelReader, scratch: Path, kept: KeptBinaries | None = None) -> Wheel:
     """Return the wheel, under its normal name. It fails on what an installer or PyPI refuses."""
-    wheel = reader.read(scratch)
+    wheel = reader.read(scratch, kept=kept)
     if wheel.faults:
         raise XpusdkError("the wheel is damaged", where=wheel.path, problems=wheel.faults)
     if missing := list(metadata.missing_licences(wheel)):
@@ -179,6 +191,30 @@ def _checked(
         yield chunk
     if (size, crc) != (header.file_size, header.CRC):
         raise ValueError("its size or CRC differs from the one in the ZIP directory")
+
+
+def _fingerprint(span: Span) -> str:
+    digest = blake3()
+    for chunk in span.chunks():
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _scan_once(
+    kept: KeptBinaries,
+    header: zipfile.ZipInfo,
+    stream: str,
+    chunks: Iterable[bytes],
+    row: metadata.Row | None,
+    spool: str,
+) -> tuple[dict[str, bytes], bool]:
+    """As `_scan`, but a stream that has been inflated before gives the same again."""
+    if row and row.algorithm == "sha256" and (sha256 := kept.take(header, stream, spool)):
+        return {"sha256": bytes.fromhex(sha256)}, True
+    hashes, is_elf = _scan(chunks, row, spool, header.file_size > _HUGE)
+    if is_elf:
+        kept.keep(header, stream, spool, hashes["sha256"].hex())
+    return hashes, is_elf
 
 
 def _scan(

@@ -22,19 +22,29 @@ from xpusdk.assembler.inventory import File, Inventory
 from xpusdk.assembler.read.member import (
     DEFLATED,
     LEVEL,
+    MEMORY_LEVEL,
     Member,
+    Reused,
     Span,
     deflate_bytes,
     deflate_file,
 )
+from xpusdk.assembler.read.reader import WORTH_KEEPING
+from xpusdk.assembler.write.splicing import reusable_parts
 from xpusdk.elf.patchelf import patch_file
 from xpusdk.errors import XpusdkError, explained_os_errors
-from xpusdk.files import CHUNK, fingerprint_of, read_sealed, sha256_of, share, write_sealed
+from xpusdk.files import (
+    CHUNK,
+    chunks_of,
+    fingerprint_of,
+    read_sealed,
+    share,
+    write_sealed,
+)
 from xpusdk.sdk.tree import Entry
 
 # One keeps the cores busy while the other waits for patchelf or the disk.
 _JOBS_AT_ONCE = 2
-_LARGE = 8 << 20
 
 
 class DamagedSourceError(XpusdkError):
@@ -118,12 +128,17 @@ class Packer:
         return self._small[entry.value]
 
     def _hash(self, path: str, entry: Entry, cancelled: threading.Event) -> str:
-        note = self._cache / f"{entry.value}.sha256"
-        if not (sha256 := read_sealed(note)):
-            sha256 = sha256_of(entry.source)
-            _require_unchanged(entry, path, fingerprint_of(entry.source))
-            self._note(note, sha256)
-        return str(sha256)
+        known = read_sealed(self._cache / f"{entry.value}.sha256")
+        return str(known or self._verified_sha256(path, entry))
+
+    def _verified_sha256(self, path: str, entry: Entry) -> str:
+        sha256, fingerprint = hashlib.sha256(), blake3()
+        for chunk in chunks_of(entry.source):
+            sha256.update(chunk)
+            fingerprint.update(chunk)
+        _require_unchanged(entry, path, fingerprint.hexdigest())
+        self._note(self._cache / f"{entry.value}.sha256", sha256.hexdigest())
+        return sha256.hexdigest()
 
     def _pack(self, path: str, file: File, cancelled: threading.Event) -> Member:
         kept = self._cache / _key(file)
@@ -131,7 +146,9 @@ class Packer:
         if facts and os.access(kept, os.R_OK) and fingerprint_of(kept) == facts["fingerprint"]:
             span = Span(kept, offset=0, size=kept.stat().st_size)
             return Member(packed=span, method=DEFLATED, **facts["member"])
-        if isinstance(entry := file.source, Entry):
+        if isinstance(entry := file.source, Entry) and file.patch:
+            self._verified_sha256(path, entry)
+        elif isinstance(entry, Entry):
             _require_unchanged(entry, path, fingerprint_of(entry.source))
         member = self._deflated(path, file, cancelled)
         if isinstance(entry, Entry) and not file.patch:
@@ -146,9 +163,10 @@ class Packer:
             source = file.binary.symbols.path
         patched, packed = (self._scratch / str(next(self._numbers)) for _ in range(2))
         try:
-            if file.patch and file.binary:
-                patch_file(source, patched, file.binary, file.patch, path)
-            return deflate_file(patched if file.patch else source, packed, cancelled)
+            if not (file.patch and file.binary):
+                return deflate_file(source, packed, cancelled)
+            patch_file(source, patched, file.binary, file.patch, path)
+            return deflate_file(patched, packed, cancelled, _reusable(file, source, patched))
         finally:
             patched.unlink(missing_ok=True)
 
@@ -186,7 +204,14 @@ def _will_come_again(file: File, sdk_names: Set[str]) -> bool:
     if isinstance(file.source, Entry):
         return True
     needed = file.result.needed if file.result else ()
-    return size_of(file) >= _LARGE and sdk_names.isdisjoint(needed)
+    return size_of(file) >= WORTH_KEEPING and sdk_names.isdisjoint(needed)
+
+
+def _reusable(file: File, unpatched: str, patched: Path) -> list[Reused]:
+    member = file.source
+    if not (isinstance(member, Member) and member.stream and isinstance(member.packed, Span)):
+        return []
+    return reusable_parts(member.packed, unpatched, patched)
 
 
 def _takes_long(file: File) -> bool:
@@ -194,10 +219,11 @@ def _takes_long(file: File) -> bool:
 
 
 def _key(file: File) -> str:
-    content = (
-        file.source.value if isinstance(file.source, Entry) else getattr(file.source, "sha256", "")
-    )
-    facts = [content, file.patch, LEVEL, tool_versions()]
+    source = file.source
+    assert not isinstance(source, bytes)
+    # The result may hold parts of the input's stream.
+    content = source.value if isinstance(source, Entry) else source.stream or source.sha256
+    facts = [content, file.patch, LEVEL, MEMORY_LEVEL, tool_versions()]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 

@@ -6,6 +6,7 @@ from support.commands import cli, fails
 from support.wheels import INFO, assemble, contents, make_wheel, pip_install
 
 
+@pytest.mark.slow
 def test_an_older_spelling_is_renamed_in_every_place(vendor):
     vendor.library()
     vendor.lock()

@@ -84,6 +84,7 @@ BREAKS = {
 }
 
 
+@pytest.mark.quick_cases(9)
 @pytest.mark.parametrize(("harm", "message"), BREAKS.values(), ids=BREAKS)
 @pytest.mark.parametrize("command", ["wheel", "check"])
 def test_a_broken_wheel_names_the_member(xre4, command, harm, message):
@@ -126,6 +127,7 @@ def test_chunked_deflate_round_trips(size, pattern):
     assert member[2:5] == (zlib.crc32(data), size, hashlib.sha256(data).hexdigest())
 
 
+@pytest.mark.slow
 def test_more_than_65535_members():
     need("unzip")
     member = deflate_bytes(b"x")

@@ -41,6 +41,7 @@ def test_folder_time_umask_cores_locale_and_store_do_not_matter(padded):
     assert next(Path(elsewhere, "wheelhouse").iterdir()).read_bytes() == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", ["Nehalem", "Haswell"])
 def test_the_cpu_does_not_matter(padded, cpu):
     need("qemu-x86_64")
@@ -61,6 +62,7 @@ def test_source_date_epoch_is_the_only_time(xre4):
     )
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("sdk", ["padded", "xre5"])
 @pytest.mark.parametrize("holds_copies", [False, True])
 def test_assembling_our_own_output_changes_nothing(request, sdk, holds_copies):
@@ -71,6 +73,7 @@ def test_assembling_our_own_output_changes_nothing(request, sdk, holds_copies):
     assert assemble(first, *flags, out="again").read_bytes() == first.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["libraries", "trees"])
 def test_damage_in_the_store_never_reaches_a_wheel(padded, monkeypatch, part):
     """Not even damage that leaves size and times as they were, as a failing disk does."""
@@ -89,6 +92,7 @@ def test_damage_in_the_store_never_reaches_a_wheel(padded, monkeypatch, part):
     assert xpusdk.wheel([wheel]).wheels[0].path.read_bytes() == expected
 
 
+@pytest.mark.slow
 def test_several_wheels_share_the_work_and_appear_together(padded):
     binary = kernels(fetched())
     wheels = [make_wheel({KERNELS: binary}, f"cp3{n}-cp3{n}-linux_x86_64") for n in (10, 11, 12)]
@@ -96,5 +100,5 @@ def test_several_wheels_share_the_work_and_appear_together(padded):
     assert "would not load" in fails("wheel", *wheels, broken)
     assert not Path("wheelhouse").exists()
     results = as_json("wheel", *wheels)["wheels"]
-    assert len(list(Path("store/derived/v1/libraries").glob("*.json"))) == 2
+    assert sum(not file.suffix for file in Path("store/derived/v1/libraries").iterdir()) == 2
     assert Path(results[2]["path"]).read_bytes() == assemble(wheels[2], out="alone").read_bytes()

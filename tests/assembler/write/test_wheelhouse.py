@@ -19,6 +19,7 @@ def pinned(vendor):
     vendor.lock()
 
 
+@pytest.mark.slow
 def test_pip_gets_the_rebuild_although_it_earns_another_tag(vendor, loaders):
     vendor.extension(NEEDS_2_25, "-lc")
     cli("wheel", vendor.wheel())
