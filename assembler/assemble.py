@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from posixpath import basename
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from xpusdk.assembler.generate import dist_info, sbom
+from xpusdk.assembler.generate.paths_module import lookups_of
 from xpusdk.assembler.inventory import Inventory, licence_files
 from xpusdk.assembler.plan import identify, split
 from xpusdk.assembler.plan.blueprint import Blueprint, make_blueprint, shared_blueprint
@@ -63,8 +63,7 @@ class Assembler:
     ) -> None:
         """`strip` is the program that `[wheel] strip` asks for."""
         self._strip = strip
-        if (plan := split.plan_for_split(sdk.plan, options.split)) is not sdk.plan:
-            sdk = replace(sdk, plan=plan)
+        sdk = split.sdk_for_split(sdk, options.split)
         sdk.require_usable()
         self._sdk = sdk
         self._options = options
@@ -94,6 +93,7 @@ class Assembler:
             scratch = Path(tempfile.mkdtemp(dir=self._scratch))
             vendors = {*copies, *outdated, *self._sdk.wheel_files}
             wheel = stripped(wheel, self._strip, self._sdk.plan.arch, vendors, scratch)
+        wheel = sbom.with_plain_texts(wheel, old)
         blueprint = make_blueprint(
             wheel,
             self._sdk,
@@ -130,13 +130,15 @@ class Assembler:
     def _proven(self, wheel: Wheel, files: Inventory, outdated: list[str]) -> Earned:
         verdict = prove(files, self._sdk, gone=outdated, isa_level=self._isa_level, wheel=wheel)
         changes = remarks.changes(wheel, files, set(outdated))
-        for note in (*changes, *verdict.notes, *remarks.caveats(self._sdk, files, verdict)):
+        has_lookups = not verdict.users and bool(lookups_of(wheel, self._sdk, files).modules)
+        caveats = remarks.caveats(self._sdk, files, verdict, has_lookups=has_lookups)
+        for note in (*changes, *verdict.notes, *caveats):
             self._report(note)
         if verdict.problems:
             raise XpusdkError(
                 "the wheel would not load", where=wheel.path, problems=verdict.problems
             )
-        require_data(self._sdk, files, self._report)
+        require_data(wheel, self._sdk, files, self._report)
         return verdict.tag
 
     @cached_property
@@ -153,19 +155,20 @@ class Assembler:
     ) -> list[Assembly]:
         if canonicalize_name(project) == canonicalize_name(wheel.name.project):
             raise XpusdkError("--split needs another name than the project's own", where=wheel.path)
-        if any(".data/purelib/" in wheel.member_for(path) for path in self._shared):
+        identity = recipe_of(self._sdk.plan) + repr(sorted(self._origins.items()))
+        shared = empty_wheel(WheelName(project, split.shared_version(wheel.name, identity)))
+        part = split.shared_part(project, self._shared)
+        if any(
+            ".data/purelib/" in wheel.member_for(path) for path in (*self._shared, *wheel.binaries)
+        ):
             raise XpusdkError(
                 "the package installs into purelib, where a shared wheel's files might not",
                 where=wheel.path,
                 hint="build it as a platform wheel",
             )
-        identity = recipe_of(self._sdk.plan) + repr(sorted(self._origins.items()))
-        shared = empty_wheel(WheelName(project, split.shared_version(wheel.name, identity)))
-        for note in split.upgrade_notes(shared.name, list(self._shared)):
-            self._report(note)
-        sdk_files = {**self._shared, **licence_files(shared, self._sdk)}
+        sdk_files = {**part, **licence_files(shared, self._sdk)}
         earned = prove(sdk_files, self._sdk, isa_level=self._isa_level, is_whole=False).tag
-        rest = {path: file for path, file in blueprint.files.items() if path not in self._shared}
+        rest = {path: file for path, file in blueprint.files.items() if path not in part}
         return [
             self._packed(wheel, old, blueprint, rest, tag, shared.name.version),
             self._packed(shared, None, blueprint, sdk_files, earned),
@@ -193,6 +196,7 @@ class Assembler:
             isa_level=self._isa_level,
             requirements=tuple(sdk.plan.requirements),
             required_elsewhere=self._options.requires_elsewhere,
+            plain_texts={} if is_shared else blueprint.plain_texts,
             tools=sbom.tool_versions(),
             build={} if is_shared or not sdk.plan.tools else self._build_facts(wheel),
         )

@@ -11,8 +11,6 @@ from pathlib import Path
 from posixpath import basename
 from typing import Literal
 
-from packaging.metadata import parse_email
-
 from xpusdk.assembler.read.wheel import MAX_TEXT_BYTES
 from xpusdk.lockfile.plan import Archive
 from xpusdk.lockfile.sources.packages import purl
@@ -98,6 +96,8 @@ def _wheels_licence(contents: Tree) -> str | None:
     entry = contents.file_at(f"{dist_info_of(contents)}/METADATA")
     if not entry or entry.size > MAX_TEXT_BYTES:
         return None
+    from packaging.metadata import parse_email  # Slow to import, and only wheels need it.
+
     fields, _ = parse_email(Path(entry.source).read_text("utf-8", "replace"))
     stated = [fields.get("license_expression"), fields.get("license")]
     stated += [c.rpartition(":: ")[2] for c in fields.get("classifiers", []) if "License ::" in c]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from xpusdk.assembler.generate.import_hooks import hooked_packages, package_of
+from xpusdk.assembler.generate.import_hooks import hooks_for, package_of
 from xpusdk.assembler.generate.library_module import needs_first
 from xpusdk.assembler.inventory import Inventory, loader_of, provided_files
 from xpusdk.assembler.read.wheel import Wheel
@@ -59,9 +59,7 @@ def provider_modules(
         loaded = needs_first(loader, (path for path in paths if path in loader.binaries))
         listed = "".join(f"    {path!a},\n" for path in loaded if path in provided)
         if package and (listed or f"{package}/{_NAME}.py" in earlier):
-            up = "/".join(".." for _ in package.split("/"))
-            modules[f"{package}/{_NAME}.py"] = _SOURCE.format(files=listed, up=up).encode()
-            modules[f"{package}/__init__.py"] = hooked_packages(wheel, _NAME, paths, generated)[
-                package
-            ]
+            for hook in hooks_for(wheel, _NAME, paths, generated):
+                modules[hook.module] = _SOURCE.format(files=listed, up=hook.up).encode()
+                modules[hook.start] = hook.source
     return modules

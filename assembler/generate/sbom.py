@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -21,7 +22,7 @@ from xpusdk.assembler.generate.package_facts import (
     stated_licence,
 )
 from xpusdk.assembler.read.reader import WheelReader, open_wheel
-from xpusdk.assembler.read.wheel import WheelName
+from xpusdk.assembler.read.wheel import Wheel, WheelName
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile import rules
 from xpusdk.lockfile.model import grouped
@@ -77,6 +78,8 @@ class Recorded(NamedTuple):
     requirements: tuple[str, ...] = ()
     # Those that were added for the release's other architectures.
     required_elsewhere: tuple[str, ...] = ()
+    # The private names for dlopen in the wheel's own binaries, and what each stands for.
+    plain_texts: Mapping[str, str] = {}
     # The versions of the programs that made the wheel, by name.
     tools: Mapping[str, str] = {}
     # With a toolchain: the `python` and the `backend` that built the project.
@@ -153,6 +156,7 @@ def write(name: WheelName, sdk: ResolvedSdk, recorded: Recorded) -> bytes:
                 backend=recorded.build.get("backend"),
                 requires="\n".join(recorded.requirements) or None,
                 requires_elsewhere="\n".join(recorded.required_elsewhere) or None,
+                aliases="\n".join(map("=".join, recorded.plain_texts.items())) or None,
                 isa=str(recorded.isa_level) if recorded.isa_level > 1 else None,
             ),
         },
@@ -166,6 +170,16 @@ def of_wheel(reader: WheelReader) -> Recorded | None:
     """Return what the wheel's SBOM says, or None if it has none."""
     data = reader.info(PATH)
     return None if data is None else parse(data, reader.path)
+
+
+def with_plain_texts(wheel: Wheel, recorded: Recorded | None) -> Wheel:
+    """Return the wheel, whose own binaries now know what their private names stand for."""
+    if not (recorded and recorded.plain_texts):
+        return wheel
+    texts = tuple(recorded.plain_texts.items())
+    own = {p: each for p, each in wheel.binaries.items() if p not in recorded.files}
+    told = {path: each._replace(plain_texts=texts) for path, each in own.items()}
+    return replace(wheel, binaries={**wheel.binaries, **told})
 
 
 def of_file(path: Path) -> Recorded | None:
@@ -283,12 +297,21 @@ def parse(data: bytes, wheel: Path) -> Recorded:
         build={key: facts.value(key, str, "") for key in ("python", "backend") if key in facts},
         requirements=tuple(facts.value("requires", str, "").splitlines()),
         required_elsewhere=tuple(facts.value("requires-elsewhere", str, "").splitlines()),
+        plain_texts=_read_aliases(facts),
         tools=_read_tools(header.table("tools")),
         states_roles=any("scope" in item for item in components.values()),
     )
     if problems:
         raise XpusdkError(what, where=wheel, problems=problems)
     return recorded._replace(isa_level=int(isa or 1))
+
+
+def _read_aliases(facts: Table) -> dict[str, str]:
+    pairs = [line.partition("=")[::2] for line in facts.value("aliases", str, "").splitlines()]
+    # One takes the other's place in a binary.
+    if any(len(alias) != len(text) or not text.isascii() for alias, text in pairs):
+        facts.complain("aliases", "must pair names of the same length")
+    return dict(pairs)
 
 
 def _read_tools(tools: Table) -> dict[str, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +13,14 @@ from xpusdk.assembler.inventory import File, Inventory, loader_of, own_files, pr
 from xpusdk.assembler.plan.identify import Copy
 from xpusdk.assembler.plan.patch import Wiring, plan_patch
 from xpusdk.assembler.plan.private_symbols import Claim, claim_in, embedded_runtime, tags_for
+from xpusdk.assembler.plan.python_code import named_in, python_sources
 from xpusdk.assembler.plan.search_path import exposed_needs
+from xpusdk.assembler.plan.split import known_library_dir
 from xpusdk.assembler.plan.vendoring import VendoredLibrary, Vendoring
-from xpusdk.assembler.read.wheel import MAX_TEXT_BYTES, Wheel, WheelName, empty_wheel
-from xpusdk.elf.binary import Binary, library_names_in, read_binary
+from xpusdk.assembler.read.wheel import Wheel, WheelName, empty_wheel
+from xpusdk.elf.binary import JOINS_RELOCATIONS_UNTIL, Binary, read_binary
 from xpusdk.elf.loader import Loader, route
+from xpusdk.elf.opened_names import library_names_in
 from xpusdk.elf.stub import is_stub, make_stub
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import grouped
@@ -29,14 +31,14 @@ from xpusdk.sdk.resolver import Resolution, WheelPackage
 from xpusdk.sdk.runtimes import CXX, kind_of
 from xpusdk.sdk.tree import join
 
-_QUOTED_LIBRARY = re.compile(rb"""["'/]([\w.+-]{1,200}\.so(?:\.\d+)*)["']""")
-
 
 class Blueprint(NamedTuple):
     """The output's files, and where each vendored library is among them, by fingerprint."""
 
     files: dict[str, File]
     vendored: Mapping[str, VendoredLibrary]
+    # The private names for dlopen in the wheel's own binaries, and what each stands for.
+    plain_texts: Mapping[str, str] = {}
 
 
 def make_blueprint(
@@ -121,6 +123,7 @@ class _Draft:
         self._wheel = wheel
         self._sdk = sdk
         self._layout = layout_of(sdk.plan)
+        self._known_dir = known_library_dir(sdk.plan)
         self._served_by = sdk.resolver.served_by
         self._scratch = scratch
         self._copies = {path: copy for path, copy in copies.items() if copy.code == "same"}
@@ -140,7 +143,9 @@ class _Draft:
             beside = (path for path in self._own if dirname(path) == self._layout.library_dir)
             runtimes = {without_hash(basename(path)): path for path in beside}
         self._resolver = sdk.resolver_for(WheelPackage(self._own, held, self._found, runtimes))
-        self._vendoring = Vendoring(sdk, self._resolver, self._opened_by_name, is_split=is_split)
+        self._vendoring = Vendoring(
+            sdk, self._resolver, self._own, self._opened_by_name, is_split=is_split
+        )
 
     def place_sdk_files(self) -> None:
         """Add the libraries, their stubs, and `wheel-files`."""
@@ -158,7 +163,7 @@ class _Draft:
     def place_served_names(self) -> None:
         """Add a stub for each name that `served-by` gives to a library of another name."""
         for name in self._served_by:
-            server, path = self._server(name), join(self._layout.library_dir, name)
+            server, path = self._server(name), join(self._known_dir, name)
             if basename(server) != name:
                 self._put(path, self._stub(path, server, self._own[server]))
 
@@ -177,6 +182,7 @@ class _Draft:
         """Return the blueprint, with a patch for each file that does not find what it must."""
         loader, claims = loader_of(provided_files(self._sdk) | self.files), self._claims()
         privacy = {each.path: each.is_private for each in self._vendoring.libraries.values()}
+        glibc = self._sdk.plan.glibc
         unpinned = self._own.keys() - self._users_of_the_sdk()
         for path, wiring in self.wirings.items():
             file = self.files[path]
@@ -185,16 +191,22 @@ class _Draft:
             tags = _tags(path, file.binary, wiring, claims)
             patch = plan_patch(
                 path,
-                wiring._replace(tags=tags, unpinned=unpinned if path in self._own else ()),
+                wiring._replace(
+                    tags=tags,
+                    unpinned=unpinned if path in self._own else (),
+                    keeps_executable_stack=self._sdk.keeps_executable_stack(path),
+                ),
                 loader,
                 privacy=privacy,
                 needs_the_host=self._needs_the_host,
+                suits_old_glibc=bool(glibc and glibc < JOINS_RELOCATIONS_UNTIL),
             )
             # The SDK's own file may be in the cache with this patch already.
             is_pristine = path in self._pristine_copies
             source = file.origin if patch and is_pristine and file.origin else file.source
             self.files[path] = file._replace(source=source, patch=patch)
-        return Blueprint(dict(sorted(self.files.items())), self._vendoring.libraries)
+        files = dict(sorted(self.files.items()))
+        return Blueprint(files, self._vendoring.libraries, self._vendoring.plain_texts)
 
     def _is_own(self, path: str) -> bool:
         binary = self._wheel.binaries[path]
@@ -207,10 +219,8 @@ class _Draft:
             yield from self._sdk.catalog.opened_by(binary).items()
         if self._layout.library_module:
             return
-        for path, member in self._wheel.installed.items():
-            if path.endswith(".py") and member.size <= MAX_TEXT_BYTES:
-                names = _QUOTED_LIBRARY.findall(self._wheel.read(path) or b"")
-                yield from self._sdk.catalog.named_by(name.decode() for name in names).items()
+        for _, source in python_sources(self._wheel):
+            yield from named_in(source, self._sdk).items()
 
     def _own_wiring(self, path: str, binary: Binary, *, is_linked: bool) -> Wiring:
         answers = {name: self._resolver.resolve(path, name) for name in binary.needed}
@@ -221,6 +231,7 @@ class _Draft:
             targets=targets,
             added={basename(target): target for target in sorted(filter(None, added))},
             preloaded=self._preloaded(binary, {*targets.values(), *filter(None, added)}),
+            texts=self._vendoring.own_opened_names(path),
             folders=() if installs_outside_site(path) else self._folders_opened(binary),
         )
 
@@ -246,6 +257,8 @@ class _Draft:
         folders = self._folders_opened(library.binary)
         if has_gap or (plugins and binary.symbols.uses_dlopen):
             folders.insert(0, self._layout.library_dir)
+        if has_gap and self._known_dir not in folders:
+            folders.append(self._known_dir)
         return Wiring(
             targets=targets,
             folders=folders,
@@ -282,7 +295,7 @@ class _Draft:
     def _server(self, name: str) -> str:
         server = self._served_by[name]
         if self._is_shared:
-            return join(self._layout.library_dir, server)
+            return join(self._known_dir, server)
         if found := self._resolver.resolve(None, name).path:
             return found
         raise XpusdkError(
@@ -310,8 +323,15 @@ class _Draft:
         )
         if library.binary.target.bits != 64:
             return
-        for stub in each.stubs:
+        for stub in sorted({*each.stubs, *self._known_places(each)}):
             self._put(stub, self._stub(stub, path, library.binary)._replace(origin=library.entry))
+
+    def _known_places(self, each: VendoredLibrary) -> Iterator[str]:
+        """Where code may look for a library that a split has moved."""
+        moved = f"{self._layout.library_dir}/"
+        for path in each.stubs if each.is_private else (each.path, *each.stubs):
+            if path.startswith(moved) and self._known_dir != self._layout.library_dir:
+                yield join(self._known_dir, path.removeprefix(moved))
 
     def _copy_to_keep(self, each: VendoredLibrary) -> str | None:
         """The builder may have stripped it on purpose, and it is compressed already."""
@@ -384,7 +404,7 @@ class _Draft:
         if binary.symbols.uses_dlopen:
             if self._sdk.plan.usage.host_libraries:
                 return True
-            named = library_names_in(binary.symbols.path, binary.symbols.label)
+            named = library_names_in(binary)
             names |= {n for n in named if self._resolver.resolve(None, n).server == "missing"}
         return any(self._sdk.is_host_library(n) or not self._resolver.is_system(n) for n in names)
 
@@ -399,7 +419,8 @@ class _Draft:
         self.files[path] = file
 
     def _stub(self, path: str, target: str, real: Binary) -> File:
-        data = make_stub(real, basename(target), route(path, dirname(target)))
+        name, folder = basename(target), route(path, dirname(target))
+        data = make_stub(real, name, folder, is_namesake=name == basename(path))
         file = self._scratch / f"stub-{os.urandom(8).hex()}"
         file.write_bytes(data)
         return File("stub", data, read_binary(str(file), path))

@@ -90,8 +90,10 @@ def strays(wheel: Wheel, sdk: ResolvedSdk) -> list[str]:
 def added_before(wheel: Wheel, recorded: sbom.Recorded, plan: Plan) -> list[str]:
     """Anyone can edit an SBOM. So a file must also be unchanged, and lie where an SDK's would."""
 
+    folders = tuple(f"{layout_of(each).library_dir}/" for each in (plan, plan.stated or plan))
+
     def is_in_place(path: str) -> bool:
-        if path in wheel.binaries and path.startswith(f"{layout_of(plan).library_dir}/"):
+        if path in wheel.binaries and path.startswith(folders):
             return True
         if (prefix := layout_of(plan).prefix) and path.startswith(f"{prefix}/"):
             return True
@@ -122,6 +124,7 @@ def signs_of_another_sdk(
         ),
         *_in_wheel_files(wheel, copies, sdk),
         *_in_features(wheel, sdk),
+        *_in_links(wheel, recorded, copies, sdk),
         *_in_version_fields(wheel, sdk.plan),
     ]
 
@@ -244,6 +247,20 @@ def _in_features(wheel: Wheel, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
         for name in binary.needed:
             if name not in names and sdk.resolver.is_unselected(name):
                 yield XpusdkError(f"{path} needs {name}, which this selection does not use")
+
+
+def _in_links(
+    wheel: Wheel, recorded: sbom.Recorded | None, copies: Mapping[str, Copy], sdk: ResolvedSdk
+) -> Iterator[XpusdkError]:
+    """The SDK may have a library anyway, and then only the version module would be wrong."""
+    if recorded:
+        return
+    libraries = filter(None, map(sdk.libraries.get, sdk.plan.linked_with_features))
+    names = {each.name for each in libraries if not sdk.resolver.is_unselected(each.name)}
+    for path, binary in _native(wheel, sdk).items():
+        for name in binary.needed:
+            if name in names and path not in copies:
+                yield XpusdkError(f"{path} links {name}, as only a build with another feature does")
 
 
 def _in_version_fields(wheel: Wheel, plan: Plan) -> Iterator[XpusdkError]:

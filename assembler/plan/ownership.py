@@ -65,7 +65,7 @@ def _named_by_old_paths(wheel: Wheel, sdk: ResolvedSdk, split: str) -> Iterator[
         if split not in text and (named := stems.intersection(_QUOTED_LIBRARY.findall(text))):
             yield XpusdkError(
                 f"{path} names {min(named)}, which --split puts into {layout.library_dir}",
-                hint="list it under `dlopen`, and it stays in `library-dir`",
+                hint="list it under `dlopen`, and a stub stays in `library-dir`",
             )
 
 

@@ -45,6 +45,7 @@ class Wiring(NamedTuple):
     tags: Mapping[bytes, bytes] = {}
     is_symbolic: bool = False
     is_stripped: bool = False
+    keeps_executable_stack: bool = False
 
 
 def plan_patch(
@@ -54,11 +55,13 @@ def plan_patch(
     *,
     privacy: Mapping[str, bool],
     needs_the_host: Callable[[str], bool],
+    suits_old_glibc: bool,
 ) -> Patch | None:
     """Return None if the file is right.
 
     `privacy` says of each vendored library whether it is private. A file that `needs_the_host`
-    keeps its absolute entries, after all others.
+    keeps its absolute entries, after all others. `suits_old_glibc` asks for a file that
+    glibc before 2.23 can load.
     """
     binary = loader.binaries[path]
     wiring, hosts = _with_the_hosts_unwinder(binary, wiring)
@@ -73,11 +76,12 @@ def plan_patch(
         is_symbolic=wiring.is_symbolic and not _is_symbolic(binary),
         versions=_changed(sorted(set(_versions(path, wiring, loader, privacy)))),
         drops_debug_data=wiring.is_stripped and has_debug_data(binary),
-        clears_executable_stack=_has_needless_executable_stack(binary),
+        clears_executable_stack=not wiring.keeps_executable_stack
+        and _has_needless_executable_stack(binary),
     )
     if not _finds_all(path, wiring, loader) or any(patch._replace(clears_executable_stack=False)):
         return _rewired(patch, path, wiring, loader, keeps_absolute=needs_the_host)
-    if patch.clears_executable_stack:
+    if patch.clears_executable_stack or (suits_old_glibc and _is_parted(binary)):
         return patch._replace(search_path=binary.search_path, path_kind=binary.path_kind)
     return None
 
@@ -124,6 +128,11 @@ def _has_needless_executable_stack(binary: Binary) -> bool:
     """One assembly file with no note makes a library ask for it, and glibc 2.41 then refuses."""
     is_asking = binary.wants_executable_stack and not binary.is_program
     return is_asking and binary.target.arch != "sw_64" and not makes_trampolines(binary)
+
+
+def _is_parted(binary: Binary) -> bool:
+    """Any patch joins the relocation tables."""
+    return binary.has_parted_relocations and not binary.is_program
 
 
 def _is_symbolic(binary: Binary) -> bool:

@@ -14,7 +14,7 @@ from xpusdk.elf.symbols import definitions
 from xpusdk.elf.trampolines import makes_trampolines
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import Usage
-from xpusdk.sdk.libraries import Libraries, Library, is_library_name, library_stem
+from xpusdk.sdk.libraries import Libraries, Library, is_library_name, library_stem, without_hash
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.runtimes import embeds_cxx
 from xpusdk.sdk.steps import root_of
@@ -34,7 +34,7 @@ def unmendable(blueprint: Blueprint, sdk: ResolvedSdk) -> list[XpusdkError]:
         *_linker_stubs(libraries.values(), sdk),
         *_displaced_bundles(libraries.values(), sdk),
         *_unloadable_plugins(libraries, sdk),
-        *_code_on_the_stack(blueprint.files),
+        *_code_on_the_stack(blueprint.files, sdk),
         *_second_cxx_runtimes(blueprint.files, sdk),
     ]
 
@@ -145,16 +145,18 @@ def _unloadable_plugins(shipped: Mapping[str, Library], sdk: ResolvedSdk) -> Ite
             )
 
 
-def _code_on_the_stack(files: Inventory) -> Iterator[XpusdkError]:
+def _code_on_the_stack(files: Inventory, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
     for path, file in files.items():
         binary = file.result
         if not binary or binary.is_program or not binary.wants_executable_stack:
             continue
-        if makes_trampolines(binary):
+        if makes_trampolines(binary) and not sdk.keeps_executable_stack(path):
+            line = f"executable-stack = [{json.dumps(without_hash(basename(path)))}]"
             yield XpusdkError(
                 f"{path} runs code on its stack, so glibc 2.41 and later will not dlopen it",
                 found="GCC's code for the address of a nested function",
-                hint="build it with -ftrampoline-impl=heap, or without nested functions",
+                hint="build it with -ftrampoline-impl=heap, or without nested functions; or if "
+                f"your users have an older glibc, add to [[uses]]: {line}",
             )
 
 

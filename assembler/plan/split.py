@@ -3,33 +3,70 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from xpusdk.assembler.generate import sbom
+from xpusdk.assembler.inventory import Inventory
 from xpusdk.assembler.read.wheel import WheelName, glibc_arch, parse_name
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note
 from xpusdk.lockfile.plan import Plan
+from xpusdk.sdk.install_paths import installs_outside_site, layout_of
+from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.tree import join
+
+
+def sdk_for_split(sdk: ResolvedSdk, project: str | None) -> ResolvedSdk:
+    """Return the SDK as a split with this shared project lays it out."""
+    plan = plan_for_split(sdk.plan, project)
+    return sdk if plan is sdk.plan else replace(sdk, plan=plan)
 
 
 def plan_for_split(plan: Plan, project: str | None) -> Plan:
-    """Return the plan with its libraries in the shared project's folder, if they can move there.
+    """Return the plan with the SDK in the shared project's folder. Its recipe stays the same.
 
     pip installs the shared wheel first. When it then removes a release that was not split, it
-    deletes every path that this one had. So the shared wheel should use none of them.
+    deletes every path that this one had. So the shared wheel must use none of them.
     """
-    if not (project and plan.wheel) or plan.wheel.library_dir.startswith(project):
+    if not (project and plan.wheel) or is_in_folder_of(project, plan.wheel.library_dir):
         return plan
+    layout, usage = plan.wheel, plan.usage
     if not is_found_through_xpusdk(plan):
-        return plan
-    layout = plan.wheel._replace(library_dir=f"{project}/libs")
-    if layout.prefix:
+        # All files keep their places relative to each other, for libraries that look around.
+        prefix = layout.prefix and join(project, layout.prefix)
+        layout = layout._replace(library_dir=join(project, layout.library_dir), prefix=prefix)
+        copies = (
+            (pattern, join(project, folder))
+            for pattern, folder in usage.wheel_files
+            if not (installs_outside_site(folder) or is_in_folder_of(project, folder))
+        )
+        usage = usage._replace(wheel_files=(*usage.wheel_files, *copies))
+    elif layout.prefix:
         layout = layout._replace(library_dir=f"{project}/lib", prefix=project)
-    return plan._replace(wheel=layout, stated=plan.stated and plan.stated._replace(wheel=layout))
+    else:
+        layout = layout._replace(library_dir=f"{project}/libs")
+    return plan._replace(wheel=layout, usage=usage, stated=plan.stated or plan)
+
+
+def is_in_folder_of(project: str, path: str) -> bool:
+    """Return whether a path lies in `project`, or in a folder such as `project.libs`."""
+    return re.split(r"[/.]", path)[0] == project
+
+
+def known_library_dir(plan: Plan) -> str:
+    """Return where the project's code expects the libraries. After a move, stubs lie there."""
+    return layout_of(plan if is_found_through_xpusdk(plan) else plan.stated or plan).library_dir
+
+
+def shared_part(project: str, files: Inventory) -> Inventory:
+    """Return the SDK files that go into the shared wheel. Each other wheel has the rest."""
+    return {path: file for path, file in files.items() if is_in_folder_of(project, path)}
 
 
 def is_found_through_xpusdk(plan: Plan) -> bool:
@@ -104,6 +141,16 @@ def require_no_rival(
             )
 
 
+def upgrade_notes(shared: WheelName, paths: Sequence[str]) -> Iterator[Note]:
+    """Yield a warning if the shared wheel installs among the project's files, as up to 0.3.0."""
+    if inside := [path for path in paths if not is_in_folder_of(shared.project, path)]:
+        yield Note(
+            f"if an earlier release was not split, `pip install -U` deletes {inside[0]} and the "
+            "other shared files when it removes that release: `xpusdk wheel --split` avoids that",
+            "warning",
+        )
+
+
 def require_safe_upgrade(
     main: WheelName, shared: sbom.Recorded, staying: Mapping[Path, sbom.Recorded]
 ) -> None:
@@ -115,26 +162,10 @@ def require_safe_upgrade(
         )
         if is_earlier and (both := sorted(old.files.keys() & shared.files.keys())):
             raise XpusdkError(
-                f"this earlier release was not split, so `pip install -U` would delete {both[0]}",
+                f"this earlier release has {both[0]} too, so `pip install -U` would delete it",
                 where=path,
-                hint=_new_folders(str(shared.shared)),
+                hint="give --split another name, or choose another `library-dir`",
             )
-
-
-def upgrade_notes(shared: WheelName, paths: Sequence[str]) -> Iterator[Note]:
-    """Yield advice if the shared wheel installs where an unsplit release would have."""
-    if inside := [path for path in paths if not path.startswith(shared.project)]:
-        yield Note(
-            f"if an earlier release was not split, `pip install -U` deletes {inside[0]} and the "
-            "other shared files when it removes that release. To avoid this, "
-            + _new_folders(shared.project),
-            "warning",
-        )
-
-
-def _new_folders(project: str) -> str:
-    line = f'library-dir = "{project}/libs"'
-    return f"give split releases new folders: {line}, and the same in `wheel-files`"
 
 
 def _arch(name: WheelName) -> str | None:

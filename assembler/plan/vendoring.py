@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from posixpath import basename, dirname
 from typing import NamedTuple
 
+from xpusdk.assembler.plan.aliases import Aliases, Opened, aliases_for, bare_opens
 from xpusdk.assembler.plan.private_symbols import (
     Claim,
     embedded_runtime,
@@ -16,11 +17,17 @@ from xpusdk.assembler.plan.private_symbols import (
     tagged,
 )
 from xpusdk.assembler.read.wheel import require_nameable
-from xpusdk.elf.opened_names import TextPlace, alias_of, finds_files_itself
+from xpusdk.elf.binary import Binary
+from xpusdk.elf.opened_names import (
+    TextPlace,
+    finds_files_itself,
+    glob_of,
+    is_plugin_loader,
+)
 from xpusdk.elf.versions import spelled_version
 from xpusdk.lockfile.model import grouped
 from xpusdk.sdk import manylinux
-from xpusdk.sdk.install_paths import layout_of
+from xpusdk.sdk.install_paths import installs_outside_site, layout_of
 from xpusdk.sdk.libraries import Library, library_stem, with_hash
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.resolver import Resolver
@@ -48,11 +55,13 @@ class Vendoring:
         self,
         sdk: ResolvedSdk,
         resolver: Resolver,
+        own: Mapping[str, Binary],
         opened: Callable[[], Iterable[tuple[str, Library]]],
         *,
         is_split: bool,
     ) -> None:
-        """`opened` gives the names by which the wheel's own code opens libraries."""
+        """`own` has the wheel's binaries, and `opened` gives the names that its code opens."""
+        self._own = own
         self._resolver = resolver
         self._sdk = sdk
         self._binaries = resolver.vendored()
@@ -98,44 +107,112 @@ class Vendoring:
 
     def opened_names(self, library: Library) -> dict[TextPlace, str]:
         """Return the text that each library name in a library's constants should have."""
-        opened = self._bare_opens.get(library.fingerprint, {})
+        return self._texts(library.binary, self._library_aliases.get(library.fingerprint))
+
+    def own_opened_names(self, path: str) -> dict[TextPlace, str]:
+        """Return the same for one of the wheel's own binaries. Few of them need any."""
+        binary, aliases = self._own[path], self._own_aliases.get(path)
+        return self._texts(binary, aliases) if aliases or binary.plain_texts else {}
+
+    @cached_property
+    def plain_texts(self) -> dict[str, str]:
+        """What each private constant of the wheel's own binaries stands for."""
+        pairs = (pair for each in self._own_aliases.values() for pair in each.texts.items())
+        return {private: text for text, private in sorted(pairs)}
+
+    def _texts(self, binary: Binary, aliases: Aliases | None) -> dict[TextPlace, str]:
+        private = aliases.texts if aliases else {}
+        places = self._sdk.libraries.name_places(binary)
+        return {place: private.get(text, text) for place, text in places.items()}
+
+    def _is_free(self, library: Library) -> bool:
+        """Whether its names are ours to choose."""
+        is_beside = self._folder_for(library) == layout_of(self._sdk.plan).library_dir
+        is_movable = is_beside and library.fingerprint not in self._places
+        return is_movable and self._is_listed_as_private(library, is_plugin=False)
+
+    @cached_property
+    def _openers(self) -> list[Library]:
+        """The private libraries that ask for others by name, and do not look into a folder."""
+        free = filter(self._is_free, self._binaries)
+        return [each for each in free if not finds_files_itself(each.binary)]
+
+    @cached_property
+    def _own_openers(self) -> dict[str, Binary]:
+        """The wheel's own binaries of that kind."""
+        movable = {p: each for p, each in self._own.items() if not installs_outside_site(p)}
+        users = {p: each for p, each in movable.items() if self._renamable(each)}
+        return {p: each for p, each in users.items() if not finds_files_itself(each)}
+
+    @cached_property
+    def _shipped(self) -> set[str]:
+        return {each.fingerprint for each in self._binaries}
+
+    def _renamable(self, user: Binary) -> dict[str, Library]:
+        """Of the libraries that a binary opens, those whose names are ours to choose."""
         return {
-            place: self._private_alias(name, opened[name]) if name in opened else name
-            for place, name in self._sdk.libraries.name_places(library).items()
+            name: each
+            for name, each in self._sdk.catalog.opened_by(user).items()
+            if each.fingerprint in self._shipped and self._is_free(each)
+            if not self._resolver.is_system(each.name)
         }
 
-    def _private_alias(self, name: str, library: Library) -> str:
-        return alias_of(name, self._private_hash(library))
+    @cached_property
+    def _bare_opens(self) -> dict[str, list[Opened]]:
+        """The private libraries that each private one gives to dlopen by a bare name."""
+        libraries = self._sdk.libraries
+        return {
+            user.fingerprint: bare_opens(user.binary, libraries, self._renamable(user.binary))
+            for user in self._openers
+        }
 
     @cached_property
-    def _bare_opens(self) -> dict[str, dict[str, Library]]:
-        """The private libraries that each private one gives to dlopen by a bare name.
-
-        The loader answers such a name with any library that it has loaded under it, also another
-        package's. So the name itself must become private.
-        """
-
-        def is_free(library: Library) -> bool:
-            is_beside = self._folder_for(library) == layout_of(self._sdk.plan).library_dir
-            is_movable = is_beside and library.fingerprint not in self._places
-            return is_movable and self._is_listed_as_private(library, is_plugin=False)
-
-        opens, shipped = {}, {each.fingerprint for each in self._binaries}
-        for user in filter(is_free, self._binaries):
-            if finds_files_itself(user.binary):
-                continue
-            names = self._sdk.libraries.name_places(user).values()
-            opens[user.fingerprint] = {
-                name: each
-                for name, each in self._sdk.catalog.opened_by(user.binary).items()
-                if name in names and each.fingerprint in shipped and is_free(each)
-                if not self._resolver.is_system(each.name)
-            }
-        return opens
+    def _library_aliases(self) -> dict[str, Aliases]:
+        return {
+            user.fingerprint: aliases_for(opens, self._private_hash, self._private_hash(user))
+            for user in self._openers
+            if (opens := self._bare_opens[user.fingerprint])
+        }
 
     @cached_property
-    def _bare_names(self) -> dict[str, list[str]]:
-        return _names_by_library(p for each in self._bare_opens.values() for p in each.items())
+    def _own_aliases(self) -> dict[str, Aliases]:
+        """By install path. A constant that also stands for an own file stays as it is."""
+        aliases, own_names = {}, set(map(basename, self._own))
+        for path, user in self._own_openers.items():
+            private = {n: e for n, e in self._renamable(user).items() if self._is_private(e)}
+            opens = [
+                each
+                for each in bare_opens(user, self._sdk.libraries, private)
+                if not any(matches(name, [glob_of(each.text)]) for name in own_names)
+            ]
+            if opens:
+                hashes = " ".join(self._private_hash(each.library) for each in opens)
+                common_hash = hashlib.sha256(raw(hashes)).hexdigest()
+                aliases[path] = aliases_for(opens, self._private_hash, common_hash)
+        return aliases
+
+    @cached_property
+    def _private_aliases(self) -> dict[str, list[str]]:
+        users = (*self._library_aliases.values(), *self._own_aliases.values())
+        return _names_by_library(pair for each in users for pair in each.names)
+
+    @cached_property
+    def _found_by_name(self) -> set[str]:
+        """The plugins for which a stub under the public name does as well as the file."""
+        # One with a placeholder is loaded at import, and must not take a public name by that.
+        early = self._sdk.placeholders if layout_of(self._sdk.plan).prefix else {}
+        openers = set(self._openers)
+        found = {
+            each.fingerprint
+            for user in self._binaries
+            for each in self._sdk.catalog.opened_by(user.binary).values()
+            if self._is_free(each) and (user in openers or each.fingerprint in early)
+        }
+        # A shared wheel is the same for all the wheels that use it.
+        if not self._is_split:
+            for user in self._own_openers.values():
+                found |= {each.fingerprint for each in self._renamable(user).values()}
+        return found
 
     def _runtime_tags(self, library: Library) -> dict[bytes, bytes]:
         symbols = library.binary.symbols
@@ -211,8 +288,7 @@ class Vendoring:
             # Any further name would be one that another package can have too.
             openers = (self._listed, self._opened, self._opened_by_the_sdk)
             aliases = {alias for each in openers for alias in each.get(key, ())} - {UNWINDER}
-            if key in self._bare_names:
-                aliases |= {self._private_alias(each, library) for each in self._bare_names[key]}
+            aliases |= {*self._private_aliases.get(key, ())}
             name = with_hash(name, self._private_hash(library))
         path = join(folder, name)
         stubs = {*places, *(join(folder, alias) for alias in aliases)} - {path}
@@ -236,7 +312,7 @@ class Vendoring:
             return True
         key = library.fingerprint
         return self._is_listed_as_private(
-            library, is_plugin=key in self._plugins and key not in self._bare_names
+            library, is_plugin=key in self._plugins and key not in self._found_by_name
         )
 
     def _is_listed_as_private(self, library: Library, *, is_plugin: bool) -> bool:
@@ -269,12 +345,16 @@ class Vendoring:
                 each.fingerprint
                 for each in (
                     *self._resolver.needs_of(library).values(),
-                    *self._bare_opens.get(library.fingerprint, {}).values(),
+                    *(each.library for each in self._bare_opens.get(library.fingerprint, [])),
                 )
                 if self._is_private(each) and not self._resolver.replaces_the_hosts(each)
             ]
             for library in self._binaries
         }
+
+    @cached_property
+    def _plugin_loaders(self) -> set[str]:
+        return {each.fingerprint for each in self._binaries if is_plugin_loader(each.binary)}
 
     def _private_hash(self, library: Library) -> str:
         """It covers the private libraries below, whose names end up in this one."""
@@ -285,9 +365,11 @@ class Vendoring:
                     below.add(needed)
                     pending.append(needed)
         # Such a library is told where this wheel's data is, so no other wheel may share it.
-        prefix = layout_of(self._sdk.plan).prefix
-        if prefix and not self._sdk.placeholders.keys().isdisjoint(below):
-            pending = [*pending, prefix]
+        layout = layout_of(self._sdk.plan)
+        if layout.prefix and not self._sdk.placeholders.keys().isdisjoint(below):
+            pending = [*pending, layout.prefix]
+        if not self._plugin_loaders.isdisjoint(below):
+            pending = [*pending, layout.library_dir]
         # A copy from release 0.2.0 has the public versions, so it must not get the same name.
         versions = library.binary.defined_versions
         respelled = {spelled_version(each, is_private=True) for each in versions} - {*versions}

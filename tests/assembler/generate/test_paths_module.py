@@ -1,5 +1,6 @@
 """conda's libraries find their data, plugins and certificates wherever a wheel is installed."""
 
+import re
 import shutil
 import sys
 import sysconfig
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from standin.compiler import shared_library
-from support.commands import cli, fails, python, replace_in, said
+from support import projects
+from support.commands import cli, fails, python, replace_in, run, said
 from support.indexes import PREFIX, conda_package
 from support.wheels import assemble, contents, make_wheel, unpacked
 
@@ -51,6 +53,7 @@ def answer(wheel, folder="site"):
     return python(CALL.format("paddle"), site=unpacked(wheel, folder)).stdout
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "start",
     [
@@ -70,6 +73,7 @@ def test_the_data_of_a_dependency_is_found_with_no_edit(start):
     assert assemble(shutil.move(wheel, "dist/" + wheel.name)).read_bytes() == first
 
 
+@pytest.mark.slow
 def test_two_wheels_with_one_library_each_get_their_own_data():
     sites = []
     for name, value in (("paddle", "1"), ("other", "2")):
@@ -84,6 +88,7 @@ def test_two_wheels_with_one_library_each_get_their_own_data():
     assert python(code, site=":".join(sites)).stdout == "1\n2\n"
 
 
+@pytest.mark.slow
 def test_a_plugin_brings_what_it_needs_and_one_that_cannot_load_stays_out():
     codec = shared_library("int codec(void) { return 7; }", soname="libcodec.so")
     calls = "int codec(void); int p(void) { return codec(); }"
@@ -110,6 +115,7 @@ def test_a_plugin_brings_what_it_needs_and_one_that_cannot_load_stays_out():
     cli("check", "--strict", wheel)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("hosts", ["2", None])
 def test_the_hosts_certificates_come_first(hosts, monkeypatch):
     library = release("ssl/cacert.pem", {"ssl/cacert.pem": "1"})
@@ -151,6 +157,16 @@ def test_data_that_is_left_out_fails_until_the_project_does_without_it():
     assert "paddle/_sdk/share/v/table" not in contents(assemble(built(library)))
 
 
+def test_check_passes_where_a_needed_library_is_a_plugin_too():
+    driver = shared_library("int w;", soname="libw.so.1")
+    source = READS.replace("PATH", "lib/drivers")
+    library = shared_library(source, soname="libv.so", needs={"libw.so.1": driver})
+    files = {"lib/libw.so.1": driver, "lib/drivers/libw-driver.so": Path("../libw.so.1")}
+    conda_package("v", "1", {"lib/libv.so": library, **files})
+    cli(*ADD)
+    cli("check", "--strict", assemble(built(library)))
+
+
 def test_check_ties_the_module_and_its_import_to_the_pins():
     library = release()
     cli(*ADD)
@@ -159,6 +175,7 @@ def test_check_ties_the_module_and_its_import_to_the_pins():
         assert path in fails("check", make_wheel({**files, path: b"pass"}))
 
 
+@pytest.mark.slow
 def test_a_build_that_compiles_in_the_trees_path_to_data_is_refused():
     conda_package("v", "1", {"include/v.h": f'char *at = "{PREFIX}/share/v";', "share/v/table": ""})
     cli(*ADD)
@@ -173,7 +190,187 @@ def test_a_build_that_compiles_in_the_trees_path_to_data_is_refused():
     cli("wheel", ".", "--no-build-isolation", "--no-test")
 
 
-def test_a_package_from_a_url_gets_a_note_for_each_path():
+def test_a_package_from_a_url_must_find_the_data_that_some_archive_holds():
     library = release()
     cli("add", "v", "channel/linux-64/v-1-0.tar.bz2")
-    assert "will not find share/v/table" in said("wheel", built(library))
+    assert "If another package has that" in said("wheel", built(library))
+    cli("add", "data", "channel/linux-64/data-1-0.tar.bz2")
+    message = fails("wheel", built(library))
+    assert "will not find share/v/table" in message
+    assert 'prefix = "paddle/_sdk"' in message
+    replace_in("sdk.lock.toml", "[wheel]", '[[uses]]\nunused-paths = ["share/v/table"]\n[wheel]')
+    assemble(built(library))
+
+
+def test_with_no_prefix_a_project_may_ship_the_data_itself():
+    library = release()
+    cli(*ADD)
+    replace_in("sdk.lock.toml", 'prefix = "paddle/_sdk"', 'library-dir = "paddle/libs"')
+    replace_in("sdk.lock.toml", 'prefix-files = ["share/v/table"]', "#")
+    assert "will not find share/v/table" in fails("wheel", built(library))
+    replace_in("sdk.lock.toml", "\n#\n", '\nwheel-files = { "share/v/**" = "paddle/data" }\n')
+    assert "paddle/_sdk_paths.py" not in contents(assemble(built(library)))
+
+
+LOOKS_BESIDE_ITSELF = b"""
+from pathlib import Path
+def table(): return (Path(__file__).parent / "v_dir" / "share" / "v" / "table").read_text()
+"""
+
+
+def test_the_prefix_is_where_the_projects_python_code_looks_for_the_data():
+    library = release()
+    Path("src/paddle").mkdir(parents=True)
+    Path("src/paddle/__init__.py").write_bytes(LOOKS_BESIDE_ITSELF)
+    cli(*ADD)
+    site = unpacked(assemble(built(library, LOOKS_BESIDE_ITSELF)))
+    assert python(f"{CALL.format('paddle')}; print(paddle.table())", site=site).stdout == "1\n1\n"
+
+
+def test_python_code_that_looks_for_the_data_elsewhere_is_refused_with_the_edit():
+    library = release()
+    cli(*ADD)
+    message = fails("wheel", built(library, LOOKS_BESIDE_ITSELF))
+    line = re.search(r"`(wheel-files = .*?)`", message)[1]
+    replace_in("sdk.lock.toml", "[wheel]", f"[[uses]]\n{line}\n[wheel]")
+    site = unpacked(assemble(built(library, LOOKS_BESIDE_ITSELF)))
+    assert python("import paddle; print(paddle.table())", site=site).stdout == "1\n"
+
+
+@pytest.mark.slow
+def test_an_editable_install_finds_the_data():
+    release()
+    cli(*ADD)
+    folder = projects.project(projects.SETUPTOOLS, module=MODULE.replace("bare", "ext"))
+    interpreter = projects.environment()
+    run(interpreter, "-m", "pip", "install", "--no-index", "--no-build-isolation", "-e", folder)
+    shutil.rmtree("store")
+    done = run(interpreter, "-c", "import paddle.ext; print(paddle.ext.value)", cwd="/")
+    assert done.stdout == "1\n"
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("named", ["share/v", "share/v/table", "share/v/table/1"])
+def test_data_that_a_text_file_names_too_stays_for_the_library(named):
+    source = READS.replace("PATH", "share/v/table") + f'char *settings = "{PREFIX}/etc/v.conf";'
+    files = {"share/v/table/1": "1", "etc/v.conf": f"data = {PREFIX}/{named}"}
+    library = release(files=files, source=source)
+    cli(*ADD)
+    assert "paddle/_sdk/share/v/table/1" in contents(assemble(built(library)))
+
+
+def test_a_cache_is_not_written_into_the_installed_package():
+    source = f'char *data = "{PREFIX}/share/v/table", *cache = "{PREFIX}/var/cache/v";'
+    source += "int puts(char *); int v(void) { return !puts(cache); }"
+    library = release(source=source)
+    cli(*ADD)
+    assert "/var/cache/v" in [
+        "/" + line.lstrip("/") for line in answer(assemble(built(library))).split()
+    ]
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("held", ["share/v/table.bin", "share/v/table-2/a"])
+def test_a_path_to_which_the_library_adds_an_ending_is_shipped(held):
+    library = release(files={held: "1", "share/v/tables": "2"})
+    cli(*ADD)
+    shipped = [name for name in contents(assemble(built(library))) if "/share/" in name]
+    assert shipped == [f"paddle/_sdk/{held}"]
+
+
+def test_a_plugin_for_an_absent_driver_does_not_stop_the_import():
+    driver = shared_library("int driver;", soname="libdriver.so.1")
+    plugin = shared_library(
+        f'char *at = "{PREFIX}/share/v/table";', needs={"libdriver.so.1": driver}
+    )
+    library = release(files={"share/v/table": "1", "lib/libgpu.so": plugin})
+    cli(*ADD)
+    uses = '[[uses]]\nplugins = ["libgpu.so"]\nhost-libraries = ["libdriver.so*"]\n[wheel]'
+    replace_in("sdk.lock.toml", "[wheel]", uses)
+    wheel = assemble(built(library))
+    assert b"libgpu.so" in contents(wheel)["paddle/_sdk_paths.py"]
+    assert answer(wheel) == "1\n"
+
+
+def test_the_files_that_a_data_file_names_beside_it_are_shipped_too():
+    files = {
+        "share/v/table": '1 <import href="base.xml"/>',
+        "share/v/base.xml": "include more/*",
+        "share/v/more/a.xml": "",
+        "share/v/other.xml": "",
+    }
+    library = release(files=files)
+    cli(*ADD)
+    shipped = {name.removeprefix("paddle/_sdk/") for name in contents(assemble(built(library)))}
+    assert files.keys() - shipped == {"share/v/other.xml"}
+
+
+FOLLOWS = f"""
+void *fopen(char *, char *); int fgetc(void *), fscanf(void *, char *, ...);
+int sprintf(char *, const char *, ...);
+int v(void) {{
+    char path[999];
+    sprintf(path, "%s/%s", "{PREFIX}/etc/v", "v.conf");
+    fscanf(fopen(path, "r"), "data = %s", path);
+    void *file = fopen(path, "r");
+    return file ? fgetc(file) - 48 : -1;
+}}
+char *kept = "{PREFIX}/etc/v";
+"""
+
+
+@pytest.mark.parametrize("held", ["share/v/table", "etc/v/table"])
+def test_a_text_file_leads_its_library_to_further_data(held, monkeypatch):
+    library = release(files={held: "4", "etc/v/v.conf": f"data = {PREFIX}/{held}"}, source=FOLLOWS)
+    cli(*ADD)
+    wheel = assemble(built(library))
+    cli("check", "--strict", wheel)
+    Path("temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("temporary").absolute()))
+    site = unpacked(wheel)
+    python("import os, paddle; os._exit(0)", site=site)
+    # A daemon goes on once its parent has ended.
+    daemon = "import os, sys, time, paddle\nparent = os.getpid()\nif os.fork(): sys.exit()\n"
+    daemon += f"while os.getppid() == parent: time.sleep(0.01)\n{CALL.format('paddle')}"
+    assert python(daemon, site=site).stdout == "4\n"
+    assert not list(Path("temporary").iterdir())
+    assert PREFIX in Path("site/paddle/_sdk/etc/v/v.conf").read_text()
+
+
+@pytest.mark.parametrize(
+    ("start", "rest"), [("", "/lib/v-1/table"), ("/", "share/v/table"), ("/lib", "/v-1/table")]
+)
+def test_a_path_that_is_joined_to_the_bare_prefix_at_run_time_is_found(start, rest):
+    source = f"""void *fopen(char *, char *); int fgetc(void *), sprintf(char *, const char *, ...);
+    char *start = "{PREFIX}{start}";
+    int v(void) {{
+        char path[999]; sprintf(path, "%s%s", start, "{rest}");
+        void *file = fopen(path, "r"); return file ? fgetc(file) - 48 : -1;
+    }}"""
+    library = shared_library(source, soname="libv.so")
+    files = dict.fromkeys(["lib/v-1/table", "share/v/table", "share/man/v.1", "lib/cmake/v"], "3")
+    conda_package("v", "1", {"lib/libv.so": library, **files})
+    cli(*ADD)
+    wheel = assemble(built(library))
+    assert answer(wheel) == "3\n"
+    assert not [name for name in contents(wheel) if "/man/" in name or "/cmake/" in name]
+
+
+def test_recorded_compiler_flags_bring_no_data():
+    source = f'char *flags = "-L{PREFIX}/lib -map={PREFIX}"; int v(void) {{ return 1; }}'
+    library = shared_library(source, soname="libv.so")
+    conda_package("v", "1", {"lib/libv.so": library, "lib/v-1/table": "", "share/v/table": ""})
+    cli(*ADD)
+    assert "paddle/_sdk_paths.py" not in contents(assemble(built(library)))
+
+
+def test_the_import_gives_no_public_name_to_a_plugin():
+    plugin = shared_library(f'char *at = "{PREFIX}/share/v/table";', soname="libdesk.so.1")
+    source = "void *dlopen(char *, int), *opendir(char *);"
+    source += 'int v(void) { return opendir(".") && dlopen("libdesk.so.1", 2); }'
+    library = release(files={"share/v/table": "1", "lib/libdesk.so.1": plugin}, source=source)
+    cli(*ADD)
+    wheel = assemble(built(library))
+    assert answer(wheel) == "1\n"
+    code = "import ctypes, paddle; ctypes.CDLL('libdesk.so.1')"
+    assert "cannot open" in python(code, site=unpacked(wheel, "other"), code=1).stderr

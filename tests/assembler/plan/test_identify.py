@@ -28,6 +28,7 @@ from xpusdk.lockfile.read import load
 SBOM = f"{INFO}/sboms/xpusdk.cdx.json"
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("flags", "copies"),
     [
@@ -56,11 +57,20 @@ def test_with_an_empty_store_the_likely_flags_are_listed(xre4):
     assert "--distro bdcentos" in message
 
 
+def test_linking_a_library_that_the_sdk_has_anyway_gives_a_feature_away(xre5):
+    tree = fetched("--with", "bkcl")
+    extension = compiled(Path("ext.so"), V, Path(tree, "lib/libbkcl.so").absolute())
+    wheel = make_wheel({"paddle/base/ext.so": extension.read_bytes()})
+    assert "`--with bkcl` would match it" in fails("wheel", wheel)
+    assemble(wheel, "--with", "bkcl")
+
+
 def test_a_version_field_gives_another_sdk_away(xre4):
     wheel = make_wheel({"paddle/version/__init__.py": "xpu_xhpc_version = '20230101'\n"})
     assert "paddle.version.xpu_xhpc() is another version" in fails("wheel", wheel)
 
 
+@pytest.mark.slow
 def test_after_a_bump_replace_sdk_leaves_nothing_old(xre4):
     def rename_a_header(component, files):
         files["xfa/include/flash2.h"] = files.pop("xfa/include/flash_api.h")
@@ -124,6 +134,7 @@ def test_the_sbom_is_valid_and_true(xre4):
     assert original == tree[f"lib/{name}"][1] != shipped[f"paddle/libs/{name}"][1]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("form", ["folder", "archive"])
 def test_an_override_is_loud_recorded_and_fails_the_check(xre4, form):
     (archive,) = build_mirror(Path("mine"), distros=["ubuntu"], only={"xdnn": "dev"})
@@ -190,6 +201,7 @@ def test_a_link_name_may_be_a_linker_script_or_text(vendor, loaders, text):
     assert libraries(vendor.output) == ["libv.so", "libv.so.1"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("flags", [[], ["--replace-sdk", "--with", "xft"]])
 def test_an_edited_sbom_cannot_drop_the_wheels_own_files(xre4, flags):
     files = contents(assemble(built_wheel(files={"paddle/mine.py": "mine"}), out="first"))
@@ -223,6 +235,7 @@ def test_a_version_that_the_build_did_not_know_is_filled_in(xre4, text):
     assert (names["xpu_xhpc"](), names["xpu_xccl"]()) == ("20231208", "False")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["v.h", "tool"])
 def test_a_wheel_file_of_another_sdk_is_refused(vendor, name):
     def write(folder, number):

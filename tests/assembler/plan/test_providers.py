@@ -54,6 +54,7 @@ def depend(version="1.0"):
     return provider
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("flags", [[], ["--split", "paddle-sdk"]], ids=["whole", "split"])
 def test_the_output_requires_the_provider_and_holds_none_of_it(flags):
     depend()
@@ -69,14 +70,14 @@ def test_the_output_requires_the_provider_and_holds_none_of_it(flags):
 @pytest.mark.parametrize("file", ["paddle/ext.so", "alone.so"])
 def test_a_provider_is_found_in_another_folder(file):
     provider = depend()
-    compiled_input()
+    compiled_input("int v(void); int entry(void) { return v(); } long PyInit_alone() { return 0; }")
     start = '"""Text."""\nfrom __future__ import annotations\n'
     output = assemble(make_wheel({file: Path("ext.so").read_bytes(), "paddle/__init__.py": start}))
     assert assemble(output, out="again").read_bytes() == output.read_bytes()
     site = f"{unpacked(output)}:{unpacked(provider, 'elsewhere')}"
     if file == "alone.so":
-        # It has been loaded with its libraries by the time that Python misses this function.
-        assert "PyInit_alone" in python("import alone", site=site, code=1).stderr
+        # It has been loaded with its libraries by the time that this function fails.
+        assert "initialization of alone" in python("import alone", site=site, code=1).stderr
     else:
         assert python(f"{CALL}; print(paddle.__doc__)", site=site).stdout == "1\nText.\n"
 
@@ -157,6 +158,7 @@ def test_two_editable_installs_with_providers_live_together():
     assert run(interpreter, "-c", code, cwd="/").stdout == "1\n1\n"
 
 
+@pytest.mark.slow
 def test_a_custom_operator_on_paddle_in_three_commands(xre4):
     paddle = assemble(built_wheel(), out="release").absolute()
     Path("operator/fused_op").mkdir(parents=True)
@@ -216,6 +218,7 @@ def test_an_extension_on_pyarrow():
             assert python(code, site=site).stdout == "7\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder", ["vlib/other/deep", "vlib-1.0.data/data/lib", "vlib-1.0.data/platlib/vlib"]
 )

@@ -11,6 +11,7 @@ from standin.compiler import shared_library
 from support.commands import cli, fails, replace_in
 from support.vendor import compiled
 from support.wheels import libraries, make_wheel
+from xpusdk.elf.binary import read_binary
 
 WORKS = "int getpid(void), hal(void); int v(void) { return hal() + !getpid(); }"
 
@@ -77,13 +78,20 @@ def test_a_plugin_that_cannot_load_is_not_left_out_in_silence(vendor):
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_a_library_that_runs_code_on_its_stack_is_refused(vendor, level):
+def test_a_library_that_runs_code_on_its_stack_is_refused(vendor, loaders, level):
     source = """int (*volatile kept)(void);
     int v(void) { volatile int n = 1; int f(void) { return n; } kept = f; return kept(); }"""
     vendor.library("libv.so.1", source, level)
     vendor.extension()
     vendor.lock()
-    assert "libv.so.1 runs code on its stack" in fails("wheel", vendor.wheel())
+    message = fails("wheel", vendor.wheel())
+    assert "libv.so.1 runs code on its stack" in message
+    follow(message, "executable-stack")
+    extension = vendor.installed() / "ext.so"
+    cli("check", "--strict", vendor.output)
+    # This machine's glibc may be one that refuses it.
+    assert [loader.call(extension).stdout for loader in loaders[1:]] == ["1 "] * len(loaders[1:])
+    assert read_binary(str(extension.parent / "libs/libv.so.1"), "libv").wants_executable_stack
 
 
 def test_a_small_library_beside_a_build_for_another_machine_is_no_stub():

@@ -16,6 +16,7 @@ extern int count;
 """
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("style", ["gnu", "sysv"])
 def test_a_static_is_one_in_each_package(vendor, loaders, style):
     extensions, flag = [], f"-Wl,--hash-style={style}"

@@ -1,5 +1,7 @@
 """The pinned library runs, whatever the user's machine has."""
 
+from pathlib import Path
+
 import pytest
 
 from support.commands import cli
@@ -19,6 +21,7 @@ def rivals(vendor, *names):
     return vendor.top / "toolkit"
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("kind", ["RPATH", "RUNPATH"])
 @pytest.mark.parametrize("first", ["{toolkit}", ".", "", "$ORIGIN/../../../toolkit"])
 def test_no_other_folder_comes_before_the_wheels_own(vendor, loaders, kind, first):
@@ -73,6 +76,7 @@ def test_a_build_folder_that_leads_to_nothing_of_the_hosts_is_dropped(vendor):
     assert (found["RPATH"], "RUNPATH" in found) == (["$ORIGIN/libs"], False)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("opener", ["sdk", "extension"])
 @pytest.mark.parametrize("private", ["", 'private = ["*"]'])
 def test_a_library_that_is_opened_by_name_is_shipped_and_found(vendor, loaders, opener, private):
@@ -115,3 +119,102 @@ def test_what_a_provider_needs_of_itself_is_not_displaced(vendor, loaders):
     env = {"LD_LIBRARY_PATH": str(rivals(vendor, "libv.so.1", "libbase.so.1"))}
     assert loaders[0].call(package / "ext.so", env=env).stdout == "1 "
     assert assemble(vendor.output, out="again").read_bytes() == vendor.output.read_bytes()
+
+
+BUILDS_A_NAME = """void *dlopen(char *, int), *dlsym(void *, char *);
+int sprintf(char *, const char *, ...);
+int v(void) {
+    char name[99]; sprintf(name, ARGUMENTS);
+    void *plugin = dlopen(name, 2);
+    return plugin ? ((int (*)(void)) dlsym(plugin, "plug"))() : -1;
+}"""
+
+
+def test_two_packages_each_open_their_own_plugin_whose_name_a_format_gives(vendor, loaders):
+    source = BUILDS_A_NAME.replace("ARGUMENTS", '"libv_%s.so", "cpu"')
+    vendor.library("libv.so.1", source, "-fno-builtin", "-lc")
+    vendor.extension()
+    extensions = []
+    for build in "12":
+        vendor.library("libv_cpu.so", f"int plug(void) {{ return {build}; }}")
+        vendor.lock('link = ["libv.so"]\nprivate = ["*"]', version=build)
+        extensions.append(vendor.installed() / "ext.so")
+    assert loaders[0].call(*extensions).stdout == "1 2 "
+    assert assemble(vendor.output, out="again").read_bytes() == vendor.output.read_bytes()
+
+
+@pytest.mark.parametrize("arguments", ['"lib%s-%s.so", "v", "ssl"', '"%s%s", "libv-", "ssl.so"'])
+def test_a_plugin_that_is_named_after_its_library_is_shipped(vendor, loaders, arguments):
+    source = BUILDS_A_NAME.replace("ARGUMENTS", arguments)
+    real = vendor.library("libv.so.1", source, "-fno-builtin", "-lc")
+    vendor.library("libv-ssl.so.1", "int plug(void) { return 5; }", real)
+    vendor.library("libv_cpp.so.1", "int cpp;", real)
+    vendor.extension()
+    vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
+    assert loaders[0].call(vendor.installed() / "ext.so").stdout == "5 "
+    assert not [name for name in libraries(vendor.output) if "cpp" in name]
+
+
+OPENS_BY_FORMAT = BUILDS_A_NAME.replace("ARGUMENTS", '"libv_%s.so", "cpu"').replace(
+    " v(", " entry("
+)
+OWN_OPENERS = {"name": OPENS % ("entry", "libv_cpu.so"), "format": OPENS_BY_FORMAT}
+
+
+def with_plugin(vendor, build, uses='private = ["*"]'):
+    vendor.library("libv_cpu.so", f"int plug(void) {{ return {build}; }}")
+    vendor.lock(f'link = ["libv.so"]\n{uses}', version=build)
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("listed", ["", 'plugins = ["libv_cpu.so"]', 'dlopen."libv_cpu.so" = []'])
+@pytest.mark.parametrize("source", OWN_OPENERS.values(), ids=OWN_OPENERS)
+def test_the_own_code_of_two_packages_each_opens_its_own_plugin(vendor, loaders, source, listed):
+    vendor.library()
+    vendor.extension(source, "-fno-builtin", "-lc")
+    extensions = []
+    for build in "12":
+        with_plugin(vendor, build, f'private = ["*"]\n{listed}')
+        extensions.append(vendor.installed() / "ext.so")
+    assert loaders[0].call(*extensions).stdout == "1 2 "
+    assert "libv_cpu.so" in libraries(vendor.output)
+    cli("check", "--strict", vendor.output)
+    assert assemble(vendor.output, out="again").read_bytes() == vendor.output.read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", OWN_OPENERS.values(), ids=OWN_OPENERS)
+@pytest.mark.parametrize("uses", ['private = ["*"]', ""], ids=["private", "public"])
+def test_a_private_name_in_own_code_follows_the_next_sdk(vendor, loaders, source, uses):
+    vendor.library()
+    vendor.extension(source, "-fno-builtin", "-lc")
+    with_plugin(vendor, "1")
+    first = vendor.installed() / "ext.so"
+    earlier = vendor.output
+    with_plugin(vendor, "2", uses)
+    second = vendor.installed("--replace-sdk", wheel=earlier) / "ext.so"
+    assert loaders[0].call(first, second).stdout == "1 2 "
+    assert libraries(vendor.output) == libraries(assemble(vendor.wheel(), out="anew"))
+    assert (b"libv_" in second.read_bytes()) == (not uses)
+
+
+def test_a_format_that_also_names_an_own_plugin_stays(vendor, loaders):
+    vendor.library()
+    vendor.extension(OPENS_BY_FORMAT.replace("cpu", "own"), "-fno-builtin", "-lc")
+    vendor.extension("int plug(void) { return 7; }", "-lc", name="libs/libv_own.so")
+    with_plugin(vendor, "1")
+    assert loaders[0].call(vendor.installed() / "ext.so").stdout == "7 "
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("listed", ["", 'plugins = ["libv_cpu.so"]', 'dlopen."libv_cpu.so" = []'])
+def test_own_code_opens_its_plugin_after_a_split(vendor, loaders, listed):
+    vendor.library()
+    vendor.extension(OWN_OPENERS["name"], "-lc")
+    with_plugin(vendor, "1", f'private = ["*"]\n{listed}')
+    cli("wheel", vendor.wheel(), "--split", "paddle-sdk")
+    wheels = sorted(Path("wheelhouse").iterdir())
+    cli("check", "--strict", *wheels)
+    for wheel in wheels:
+        unpacked(wheel, Path("site").absolute())
+    assert loaders[0].call(Path("site/paddle/ext.so").absolute()).stdout == "1 "

@@ -13,8 +13,8 @@ from standin.sources import LOADED_LINE
 from support.archives import snapshot
 from support.commands import as_json, cli, fails, replace_in, run
 from support.paddle import KERNELS, built_wheel, call_all_four, fetched, kernels, setup_py_files
-from support.vendor import search_path
-from support.wheels import assemble, contents, libraries, make_wheel
+from support.vendor import CALLS_V, compiled, search_path
+from support.wheels import assemble, contents, libraries, make_wheel, unpacked
 from xpusdk.assembler.read.reader import WheelReader
 
 
@@ -25,11 +25,13 @@ def split(*wheels, out="wheelhouse"):
     ]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_pair_installs_runs_and_uninstalls(xre4, installer):
     main, shared = split(built_wheel())
     assert shared.name == "paddle_sdk-1.0-py3-none-manylinux1_x86_64.manylinux_2_5_x86_64.whl"
-    assert libraries(main) == []
+    assert all(name.startswith("paddle_sdk") for name in contents(shared))
+    assert libraries(main) == libraries(assemble(built_wheel(), out="whole"))
     run("twine", "check", "--strict", main, shared)
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     tool = {
@@ -63,12 +65,15 @@ def test_the_shared_wheel_is_the_same_whatever_came_with_it(xre4):
     cli("check", *mains, shared)
 
 
+@pytest.mark.slow
 def test_check_proves_the_two_together(xre4):
     wheel = built_wheel()
     main, shared = split(wheel)
     cli("check", main)
     cli("check", shared)
-    assert contents(assemble(main, out="joined")) == contents(assemble(wheel, out="whole"))
+    joined = assemble(main, out="joined")
+    assert contents(joined).keys() == contents(assemble(wheel, out="whole")).keys()
+    assert call_all_four(unpacked(joined)) == [LOADED_LINE]
     shared.unlink()
     assert "was not found" in fails("check", main)
     cli("wheel", wheel, "--split", "paddle_sdk", "--with", "xft", "-w", "other")
@@ -92,7 +97,10 @@ def test_check_reads_each_half_once(xre4, monkeypatch, step):
 def test_an_assembled_wheel_can_be_split_afterwards(xre4):
     wheel = built_wheel()
     direct, later = split(wheel), split(assemble(wheel, out="whole"), out="later")
-    assert [*map(contents, later)] == [*map(contents, direct)]
+    assert contents(later[1]) == contents(direct[1])
+    assert contents(later[0]).keys() == contents(direct[0]).keys()
+    unpacked(later[0])
+    assert call_all_four(unpacked(later[1])) == [LOADED_LINE]
 
 
 def test_either_half_gives_the_sdk_tree(xre4):
@@ -112,9 +120,9 @@ def test_the_name_must_be_another_projects(xre4):
 def release(vendor, major, version, *flags, build="", out="index", tag="py3", code=0, uses="link"):
     """Assemble a release whose extension needs libv.so.MAJOR, and returns MAJOR."""
     vendor.library(f"libv.so.{major}", f"int v(void) {{ return {major}; }}")
-    layout = "paddle_sdk/libs" if "--moved" in flags else "paddle/libs"
     vendor.lock(f'{uses} = ["libv.so"]', version=str(major))
-    replace_in("sdk.lock.toml", "paddle/libs", layout)
+    if "--in-place" in flags:
+        replace_in("sdk.lock.toml", "paddle/libs", "paddle_sdk/libs")
     files = {"paddle/ext.so": vendor.extension().read_bytes()}
     wheel = make_wheel(files, f"{tag}-none-linux_x86_64", version=version, build=build)
     splitting = [] if "--whole" in flags else ["--split", "paddle-sdk"]
@@ -126,9 +134,10 @@ def install(installer, *what):
     env = {"VIRTUAL_ENV": str(Path("venv").absolute())}
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     run(*tool[installer], "install", "--no-index", "-f", "index", *what, env=env)
-    return next(Path("venv").absolute().glob("lib/*/site-packages/paddle/ext.so"))
+    return next(Path("venv").absolute().glob("lib/*/site-packages")) / "paddle/ext.so"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_each_release_gets_the_shared_wheel_it_was_proven_with(vendor, loaders, installer):
     releases = [("1.0", ""), ("1.0+gen2", ""), ("1.0", "1"), ("1.0", "2")]
@@ -150,6 +159,7 @@ def test_a_second_split_leaves_the_earlier_wheels_whole(vendor):
     cli("check", *Path("index").iterdir())
 
 
+@pytest.mark.slow
 def test_an_upgrade_into_a_split_keeps_the_libraries(vendor, loaders):
     release(vendor, 1, "1.0", "--whole")
     assert "warning" not in release(vendor, 1, "2.0")
@@ -158,13 +168,89 @@ def test_an_upgrade_into_a_split_keeps_the_libraries(vendor, loaders):
     assert loaders[0].call(install("pip", "-U", "paddle")).stdout == "1 "
 
 
-def test_libraries_that_are_opened_by_path_are_moved_only_by_the_user(vendor):
-    release(vendor, 1, "1.0", "--whole", uses="vendor")
-    advice = 'library-dir = "paddle_sdk/libs"'
-    assert advice in release(vendor, 1, "2.0", uses="vendor", code=1).partition("error:")[2]
-    assert advice in release(vendor, 1, "2.0", out="other", uses="vendor")
-    assert advice in fails("check", "--strict", *Path("other").iterdir())
-    assert "library-dir" not in release(vendor, 1, "2.0", "--moved", uses="vendor")
+@pytest.mark.slow
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_an_upgrade_keeps_all_that_code_finds_by_its_place(vendor, loaders, installer):
+    """The library reads a file beside itself, and the package opens both by their paths."""
+    finds_data = """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <string.h>
+        #include <unistd.h>
+        int v(void) { return 1; }
+        int has_data(void) {
+          Dl_info own; char path[4096]; dladdr(has_data, &own); strcpy(path, own.dli_fname);
+          strcpy(strrchr(path, '/'), "/../share/table.dat");
+          return !access(path, R_OK);
+        }"""
+    vendor.library(source=finds_data, version="V_1")
+    (vendor.lib / "table.dat").write_text("table")
+    vendor.lock('vendor = ["libv.so"]\nwheel-files = { "lib/*.dat" = "paddle/share" }')
+    files = {"paddle/ext.so": vendor.extension().read_bytes()}
+    cli("wheel", make_wheel(files), "-w", "index")
+    pair = split(make_wheel(files, version="2.0"), out="index")
+    cli("check", "--strict", *pair)
+    install(installer, "paddle==1.0")
+    package = install(installer, "-U", "paddle").parent
+    assert next(package.parent.glob("paddle-*")).name == "paddle-2.0.dist-info"
+    assert (package / "share/table.dat").read_text() == "table"
+    assert loaders[0].call(package / "ext.so").stdout == "1 "
+    for name in (package / "libs/libv.so", package / "libs/libv.so.1", "libv.so.1"):
+        code = f"import ctypes; print(ctypes.CDLL('{name}').has_data())"
+        assert (
+            run(sys.executable, "-c", code, env={"LD_LIBRARY_PATH": f"{package}/libs"}).stdout
+            == "1\n"
+        )
+    libs = package / "libs"
+    operator = compiled(Path("op.so").absolute(), CALLS_V, f"-L{libs}", "-lv", f"-Wl,-rpath,{libs}")
+    assert loaders[0].call(operator).stdout == "1 "
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sdk", ["xre4", "sdk2026"])
+def test_paddle_upgrades_into_a_split(request, sdk):
+    request.getfixturevalue(sdk)
+    tree = fetched()
+    runtime = shared_library("int omp_get_thread_num(void) { return 0; }", soname="libiomp5.so")
+    files = {KERNELS: kernels(tree), "paddle/libs/libiomp5.so": runtime}
+    (whole,) = xpusdk.wheel([make_wheel(files)], wheel_dir="index").wheels
+    cli("check", *split(make_wheel(files, version="2.0"), out="index"))
+    for what in (["paddle==1.0"], ["-U", "paddle"]):
+        site = install("pip", *what).parents[1]
+    assert all(
+        (site / name).exists() for name in contents(whole.path) if name.startswith("paddle/")
+    )
+    assert call_all_four(site) == [LOADED_LINE]
+
+
+def test_a_program_runs_from_its_usual_place(vendor):
+    real = vendor.library(version="V_1")
+    compiled(vendor.lib / "tool", "int v(void); int main() { return v(); }", real, program=True)
+    vendor.lock('link = ["libv.so"]\nwheel-files = { "lib/tool" = "paddle/libs" }')
+    vendor.extension()
+    pair = split(vendor.wheel())
+    cli("check", "--strict", *pair)
+    cli("check", "--strict", pair[1])
+    assert split(pair[0], out="again")[0].read_bytes() == pair[0].read_bytes()
+    site, _ = map(unpacked, pair)
+    run(site / "paddle/libs/tool", code=1)
+    assert run(site / "paddle_sdk/paddle/libs/tool", code=1).stderr == ""
+
+
+def test_large_files_can_be_kept_in_the_shared_wheel_alone(vendor):
+    vendor.library()
+    (vendor.lib / "table.dat").write_text("table")
+    vendor.lock('link = ["libv.so"]\nwheel-files = { "lib/*.dat" = "paddle_sdk/share" }')
+    vendor.extension()
+    main, shared = split(vendor.wheel())
+    cli("check", "--strict", main, shared)
+    tables = [name for each in (main, shared) for name in contents(each) if name.endswith(".dat")]
+    assert tables == ["paddle_sdk/share/table.dat"]
+
+
+def test_an_earlier_release_in_the_shared_folder_is_refused(vendor):
+    release(vendor, 1, "1.0", "--whole", "--in-place")
+    assert "`pip install -U` would delete" in release(vendor, 1, "2.0", "--in-place", code=1)
 
 
 def test_a_split_does_not_move_a_library_that_the_code_names(vendor):

@@ -37,6 +37,7 @@ def changed_bytes(data, original):
     return sum(a != b for a, b in zip(data, original.read_bytes(), strict=True))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("distro", ["ubuntu", "bdcentos"])
 @pytest.mark.parametrize("holds_copies", [False, True])
 def test_the_installed_wheel_calls_all_four_and_starts_one_runtime(xre4, distro, holds_copies):
@@ -102,6 +103,7 @@ def test_headers_and_licences_come_along(xre4):
     }
 
 
+@pytest.mark.slow
 def test_origin_is_computed_from_where_a_file_installs(xre4):
     binary = kernels(fetched())
     files = {

@@ -1,0 +1,78 @@
+"""The libraries that a wheel's Python code names, for ctypes or cffi."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from xpusdk.assembler.read.wheel import MAX_TEXT_BYTES, Wheel
+from xpusdk.sdk.libraries import Library
+from xpusdk.sdk.resolved import ResolvedSdk
+
+# The end of the name of the module that tells libraries where they are.
+PATHS_MODULE = "_sdk_paths"
+_FILE_NAME = re.compile(rb"""["'/]([\w.+-]{1,200}\.so(?:\.\d+)*)["']""")
+_WHOLE_TEXT = re.compile(rb"""["']([\w.+-]{1,200})["']""")
+_FIRST_WORD = re.compile(
+    rb"""(?:\[(?:\s*[\w.]+\()?|\b(?:Popen|run|call|check_\w+|which)\()"""
+    rb"""\s*["']([\w.+-]+)(?:["']\s*[,)]| )"""
+)
+_ASSIGNED_WORD = re.compile(rb"""\w ?= ?(?:[\w.]*Path\()?["']([\w.+-]{1,200})["']""")
+_OPENING_CALL = re.compile(rb"\b(CDLL|PyDLL|LoadLibrary|find_library|dlopen)\b")
+
+
+def python_sources(wheel: Wheel) -> Iterator[tuple[str, bytes]]:
+    """Yield each module of the project, by install path."""
+    for path, member in wheel.installed.items():
+        is_module = path.endswith(".py") and not path.endswith(f"{PATHS_MODULE}.py")
+        if is_module and member.size <= MAX_TEXT_BYTES:
+            yield path, wheel.read(path) or b""
+
+
+def named_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
+    """Return the libraries that a module may open, by a name or as the end of a path."""
+    names = (name.decode() for name in _FILE_NAME.findall(source))
+    return sdk.catalog.named_by(names) | asked_for_in(source, sdk)
+
+
+def commands_in(source: bytes) -> set[str]:
+    """Return the words that a module may run as programs: each starts a list or a call.
+
+    In a list, it may be given to a function that finds the program.
+    """
+    if not starts_processes(source):
+        return set()
+    return {name.decode() for name in _FIRST_WORD.findall(source)}
+
+
+def starts_processes(source: bytes) -> bool:
+    """Return whether a module uses subprocess."""
+    return re.search(rb"\b(subprocess|Popen)\b", source) is not None
+
+
+def assigned_words_in(source: bytes) -> set[str]:
+    """Return the words that are the value of a variable, or the default of an argument."""
+    return {word.decode() for word in _ASSIGNED_WORD.findall(source)}
+
+
+def opens_libraries(source: bytes) -> bool:
+    """Return whether a module has a call of ctypes or cffi that looks for a library."""
+    return _OPENING_CALL.search(source) is not None
+
+
+def asked_for_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
+    """Return those that it may ask the system for. `find_library` takes "v" for libv.so."""
+    if not opens_libraries(source):
+        return {}
+    texts = {text.decode() for text in _WHOLE_TEXT.findall(source)}
+    if b"find_library" in source or b"cffi" in source:
+        texts |= {f"lib{text}.so" for text in texts}
+    found = ((text, sdk.libraries.get(text) or _by_stem(text, sdk)) for text in sorted(texts))
+    return {text: sdk.catalog.canonical(library) for text, library in found if library}
+
+
+def _by_stem(name: str, sdk: ResolvedSdk) -> Library | None:
+    """A package for run time has no link name."""
+    if name not in sdk.libraries.stems:
+        return None
+    return next(each for n, each in sdk.libraries.items() if n.startswith(f"{name}."))

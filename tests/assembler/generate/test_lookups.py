@@ -1,0 +1,126 @@
+"""A package that asks ctypes for a library by name gets its own, and no other package does."""
+
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import xpusdk
+from standin.compiler import shared_library
+from support import projects
+from support.commands import cli, fails, python, replace_in, run
+from support.indexes import conda_package
+from support.vendor import compiled
+from support.wheels import assemble, contents, make_wheel, unpacked
+
+USES = 'link = ["libv.so"]\nprivate = ["*"]'
+BY_NAME = "import ctypes\ndef v(): return ctypes.CDLL('libv.so.1').v()"
+
+
+@pytest.fixture
+def rival(monkeypatch):
+    file = compiled(Path("host/libv.so.1"), "int v(void) { return 9; }", soname="libv.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(file.parent.absolute()))
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("file", ["paddle/__init__.py", "paddle/inner/api.py", "single.py"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        BY_NAME,
+        "from ctypes import cdll\nfrom ctypes.util import find_library as find\n"
+        "library = cdll.LoadLibrary(next(filter(None, map(find, ['w', 'v']))))\nv = library.v",
+    ],
+    ids=["by-name", "searched"],
+)
+def test_it_works_with_no_edit(vendor, rival, file, source):
+    vendor.library()
+    vendor.lock(USES)
+    wheel = assemble(make_wheel({file: source}, "py3-none-any"))
+    cli("check", "--strict", wheel)
+    assert xpusdk.test([wheel]).error is None
+    module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    code = f"import {module} as own; print(own.v())\n{BY_NAME}\nprint(v())"
+    assert python(code, site=unpacked(wheel)).stdout == "1\n9\n"
+    assert assemble(wheel, out="again").read_bytes() == wheel.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["'v'", "chr(118)"], ids=["literal", "computed"])
+def test_another_module_of_the_package_may_make_the_call(vendor, rival, name):
+    vendor.library()
+    vendor.lock(USES)
+    files = {
+        "paddle/__init__.py": f"from .loader import load\nv = load({name}).v",
+        "paddle/loader.py": "from ctypes import *\nfrom ctypes.util import *\n"
+        "def load(name): return CDLL(find_library(name))",
+    }
+    site = unpacked(assemble(make_wheel(files, "py3-none-any")))
+    assert python("import paddle; print(paddle.v())", site=site).stdout == "1\n"
+
+
+def test_two_packages_each_get_their_own(vendor):
+    sites = []
+    for name, build in (("paddle", "1"), ("other", "2")):
+        vendor.library(source=f"int v(void) {{ return {build}; }}")
+        vendor.lock(USES, version=build)
+        replace_in("sdk.lock.toml", "paddle/libs", f"{name}/libs")
+        wheel = assemble(make_wheel({f"{name}/__init__.py": BY_NAME}, name=name), out=f"to-{name}")
+        sites.append(str(unpacked(wheel, f"site-{name}")))
+    code = "import paddle, other; print(paddle.v(), other.v())"
+    assert python(code, site=":".join(sites)).stdout == "1 2\n"
+
+
+def test_a_package_that_asks_for_none_of_its_libraries_stays_as_it_is(vendor):
+    vendor.library()
+    vendor.extension()
+    vendor.lock(USES)
+    (vendor.package / "__init__.py").write_text(source := "import ctypes; ctypes.CDLL('libm.so.6')")
+    assert contents(assemble(vendor.wheel()))["paddle/__init__.py"] == source.encode()
+
+
+def test_a_module_of_the_project_is_not_replaced(vendor):
+    vendor.library()
+    vendor.lock(USES)
+    wheel = make_wheel({"paddle/__init__.py": BY_NAME, "paddle/_sdk_paths.py": "mine = 1"})
+    assert "has a paddle/_sdk_paths.py of its own" in fails("wheel", wheel)
+
+
+@pytest.mark.slow
+def test_an_editable_install_gets_the_pinned_library(vendor, rival):
+    vendor.library()
+    vendor.lock(USES)
+    folder = projects.project(projects.SETUPTOOLS)
+    (folder / "setup.py").write_text("from setuptools import *\nsetup(packages=['paddle'])")
+    (folder / "paddle/__init__.py").write_text(BY_NAME)
+    interpreter = projects.environment()
+    run(interpreter, "-m", "pip", "install", "--no-index", "--no-build-isolation", "-e", folder)
+    assert run(interpreter, "-c", "import paddle; print(paddle.v())", cwd="/").stdout == "1\n"
+
+
+def test_cffi_gets_the_wheels_library_before_the_hosts(vendor, rival):
+    vendor.library()
+    vendor.lock(USES)
+    source = (
+        "import cffi\nffi = cffi.FFI(); ffi.cdef('int v(void);'); own = ffi.dlopen('libv.so.1')"
+    )
+    site = unpacked(assemble(make_wheel({"paddle/__init__.py": source}, "py3-none-any")))
+    sites = f"{site}:{sysconfig.get_path('platlib')}"
+    assert python("import paddle; print(paddle.own.v())", site=sites).stdout == "1\n"
+
+
+def test_add_drafts_the_further_libraries_that_python_code_opens():
+    libraries = {
+        f"lib/lib{name}.so": shared_library(
+            f"int {name}(void) {{ return 3; }}", soname=f"lib{name}.so"
+        )
+        for name in ("v", "extra", "other")
+    }
+    conda_package("v", "1", libraries)
+    source = "import ctypes.util\nextra = ctypes.CDLL(ctypes.util.find_library('extra')).extra"
+    Path("paddle").mkdir()
+    Path("paddle/__init__.py").write_text(source)
+    cli("add", "v", "conda:v", "--channel", "channel")
+    wheel = assemble(make_wheel({"paddle/__init__.py": source}, "py3-none-any"))
+    assert python("import paddle; print(paddle.extra())", site=unpacked(wheel)).stdout == "3\n"
+    assert not [name for name in contents(wheel) if "other" in name]
