@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from xpusdk.assembler.assemble import require_platform
 from xpusdk.assembler.check.files import Comparison
+from xpusdk.assembler.check.records import has_todays_wiring
 from xpusdk.assembler.generate import sbom, version_module
+from xpusdk.assembler.generate.paths_module import hooked_before, lookups_of
 from xpusdk.assembler.inventory import File, Role, own_files
 from xpusdk.assembler.plan import identify
-from xpusdk.assembler.plan.split import is_shared, shared_name, upgrade_notes
-from xpusdk.assembler.proof.loading import system_of
+from xpusdk.assembler.plan.split import is_shared, sdk_for_split, shared_name, upgrade_notes
+from xpusdk.assembler.proof.loading import Finding, system_of
+from xpusdk.assembler.proof.paths import lost_data
 from xpusdk.assembler.proof.remarks import caveats
 from xpusdk.assembler.proof.tag import Earned, manylinux_tag, require_earned
 from xpusdk.assembler.proof.verdict import Verdict, prove
@@ -60,6 +63,8 @@ def check_wheel(
     wheel, recorded = read
     problems = [*wheel.faults, *_changed_since_recorded(wheel, recorded), *_tag_mismatch(wheel)]
     problems += missing_licences(wheel)
+    if sdk and recorded and has_todays_wiring(recorded):
+        sdk = sdk_for_split(sdk, recorded.shared)
     if sdk:
         problems += _against_the_plan(wheel, sdk.plan)
     arch = sdk.plan.arch if sdk else _provable_arch(wheel)
@@ -69,13 +74,16 @@ def check_wheel(
     if shared:
         problems += _misfits(wheel, recorded, *shared)
         wheel, recorded = _joined(read, shared)
+    wheel = sbom.with_plain_texts(wheel, recorded)
     files = own_files(wheel)
     if sdk:
         copies = identify.find_copies(wheel, sdk)
         files = {path: _identified(path, file, copies, sdk) for path, file in files.items()}
         reported = {problem.subject for problem in problems if problem.subject}
-        found = _against_the_pins(wheel, recorded, copies, sdk, scratch)
-        problems += [problem for problem in found if problem.subject not in reported]
+        found = list(_against_the_pins(wheel, recorded, copies, sdk, scratch))
+        notes += (each for each in found if isinstance(each, Note))
+        errors = (each for each in found if isinstance(each, XpusdkError))
+        problems += (each for each in errors if each.subject not in reported)
     verdict = prove(
         files,
         sdk or empty_sdk(arch),
@@ -84,8 +92,15 @@ def check_wheel(
         wheel=wheel,
     )
     if sdk and not is_shared(wheel.name, recorded):
-        notes += (note for note in caveats(sdk, files, verdict) if note.level == "warning")
-    if recorded and (other := shared_name(wheel.name, recorded)):
+        has_lookups = bool(hooked_before(wheel) and lookups_of(wheel, sdk, files).modules)
+        remarks = caveats(sdk, files, verdict, has_lookups=has_lookups)
+        notes += (note for note in remarks if note.level == "warning")
+        notes += lost_data(wheel, sdk, files)
+    if (
+        recorded
+        and not has_todays_wiring(recorded)
+        and (other := shared_name(wheel.name, recorded))
+    ):
         notes += upgrade_notes(other, [p for p in recorded.files if ".dist-info/" not in p])
     problems += [*verdict.problems, *_unearned_tags(wheel, verdict, arch, sdk)]
     return Judgement(problems, [*notes, *verdict.notes], tag=verdict.tag)
@@ -104,7 +119,7 @@ def _against_the_pins(
     copies: Mapping[str, identify.Copy],
     sdk: ResolvedSdk,
     scratch: Path,
-) -> Iterator[XpusdkError]:
+) -> Iterator[Finding]:
     signs = identify.signs_of_another_sdk(wheel, recorded, copies, sdk)
     yield from (*signs, *_duplicates(copies), *_provided_copies(copies, sdk))
     if not is_shared(wheel.name, recorded):
@@ -112,7 +127,9 @@ def _against_the_pins(
     try:
         # Beside another SDK, nearly every file would differ.
         if not signs:
-            yield from Comparison(wheel, recorded, copies, sdk, scratch).differences()
+            comparison = Comparison(wheel, recorded, copies, sdk, scratch)
+            yield from comparison.differences()
+            yield from comparison.unmended()
     except XpusdkError as problem:
         yield problem
 

@@ -6,6 +6,7 @@ The wheel's SBOM is a claim that is checked here too. It is never the reference.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname
 
@@ -19,7 +20,7 @@ from xpusdk.assembler.generate import dist_info, library_module, sbom
 from xpusdk.assembler.inventory import LICENCES, File, Inventory, licence_files, own_files
 from xpusdk.assembler.plan.blueprint import Blueprint, make_blueprint, shared_blueprint
 from xpusdk.assembler.plan.identify import Copy
-from xpusdk.assembler.plan.split import is_shared
+from xpusdk.assembler.plan.split import is_shared, shared_part
 from xpusdk.assembler.read.member import Member
 from xpusdk.assembler.read.metadata import requirements_in
 from xpusdk.assembler.read.wheel import Wheel
@@ -31,14 +32,15 @@ from xpusdk.elf.patchelf import patch_file
 from xpusdk.elf.stub import has_code
 from xpusdk.elf.symbols import definitions
 from xpusdk.errors import XpusdkError
+from xpusdk.events import Note
 from xpusdk.files import fingerprint_of, sha256_of
 from xpusdk.lockfile.model import RECIPE
 from xpusdk.lockfile.read import decode
-from xpusdk.sdk.libraries import Library, without_hash
+from xpusdk.sdk.libraries import Library, library_stem, without_hash
 from xpusdk.sdk.manylinux import other_users
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import Entry, join
-from xpusdk.text import raw
+from xpusdk.text import abridged, raw
 
 _HINT = "assemble the wheel again with `xpusdk wheel`"
 _BEFORE_RECIPES = "0.1.0"
@@ -67,7 +69,7 @@ class Comparison:
 
     def differences(self) -> Iterator[XpusdkError]:
         """Yield each file that is absent, or is not what the pins give."""
-        blueprint = self._blueprint()
+        blueprint = self._blueprint
         generated = self._generated(blueprint)
         is_assembled = (
             self._recorded or f"{self._wheel.dist_info}/{RECIPE}" in self._wheel.installed
@@ -80,6 +82,8 @@ class Comparison:
         }
         if not self._has_todays_names:
             yield from self._absent_libraries(blueprint)
+        if release_of(self._recorded) == "0.3.0":
+            yield from self._misplaced_libraries(blueprint)
         for path, file in added.items():
             yield from self._compare(path, file)
         for path in sorted(self._copies.keys() - added.keys()):
@@ -91,11 +95,27 @@ class Comparison:
         if is_assembled:
             yield from self._compare_records()
 
+    def unmended(self) -> Iterator[Note]:
+        """Yield the package's own files that assembly would patch. The proof sees few of them."""
+        own = {p: file.patch for p, file in self._blueprint.files.items() if file.role == "own"}
+        if not self._recorded or not (patches := {p: each for p, each in own.items() if each}):
+            return
+        # An earlier release kept a RUNPATH, and had other hashes in private names.
+        mends = (each.added or each.appended or each.symbols for each in patches.values())
+        yield Note(
+            f"{abridged(list(patches), 3)} may run with other libraries or runtimes than the "
+            "pinned ones: `xpusdk wheel` mends that",
+            "warning" if self._has_todays_names or any(mends) else "note",
+        )
+
+    @cached_property
     def _blueprint(self) -> Blueprint:
         is_split = self._recorded is not None and self._recorded.shared is not None
         shared = shared_blueprint(self._sdk, self._scratch) if is_split else None
         if shared and is_shared(self._wheel.name, self._recorded):
-            return shared
+            if not self._has_todays_names:
+                return shared
+            return shared._replace(files=dict(shared_part(self._wheel.name.project, shared.files)))
         files = shared.files if shared else None
         return make_blueprint(
             self._wheel,
@@ -128,6 +148,21 @@ class Comparison:
                 was_public = public in self._copies and other_users(library.name, sdk.plan.arch)
                 if not (path in self._copies or is_renamed or was_public):
                     yield self._absent(path, library.entry)
+
+    def _misplaced_libraries(self, blueprint: Blueprint) -> Iterator[XpusdkError]:
+        """Release 0.3.0 had each library under its SONAME, and a stub for each promised name."""
+        real = {c.library.fingerprint: p for p, c in self._copies.items() if c.code == "same"}
+        opened = dict(self._sdk.usage.dlopen).keys()
+        for key, each in blueprint.vendored.items():
+            if (path := real.get(key)) is None:
+                continue
+            is_public = without_hash(basename(path)) == basename(path)
+            if is_public and not each.is_private and path != each.path:
+                yield self._wrong(path, None)
+            promised = {*opened, *([library_stem(each.library.name)] if is_public else [])}
+            for stub in each.stubs:
+                if basename(stub) in promised and stub not in self._wheel.installed:
+                    yield self._absent(stub, each.library.entry)
 
     def _compare(self, path: str, file: File) -> Iterator[XpusdkError]:
         if (member := self._wheel.installed.get(path)) is None:
@@ -198,7 +233,7 @@ class Comparison:
 
     def _has_other_names(self, binary: Binary, library: Library) -> bool:
         """Whether it gives dlopen other names than the library does, as no earlier release did."""
-        names = self._sdk.libraries.name_places(library)
+        names = self._sdk.libraries.name_places(library.binary)
         return bool(names) and texts_at(binary, names) != names
 
     def _patched_sha256(self, path: str, file: File, entry: Entry) -> str:

@@ -120,7 +120,7 @@ def _joined_runtimes(holder: Wheel, other: Wheel) -> Iterator[XpusdkError]:
         if is_renamed and is_joined and holder.binaries[path].symbols.unique:
             yield XpusdkError(
                 f"{path} would share its C++ statics with the libstdc++ of {other.path.name}",
-                hint="vendor it with xpusdk 0.3.0 or later, which keeps a private copy's apart",
+                hint="vendor it with `xpusdk wheel`, which keeps a private copy's statics apart",
             )
 
 

@@ -18,8 +18,9 @@ from xpusdk.elf.symbols import Import
 from xpusdk.errors import Kind, XpusdkError
 from xpusdk.events import Note
 from xpusdk.sdk.libraries import library_stem, without_hash
+from xpusdk.sdk.python_api import is_extension
 from xpusdk.sdk.resolved import ResolvedSdk
-from xpusdk.text import abridged, raw
+from xpusdk.text import abridged
 
 Finding = XpusdkError | Note
 _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
@@ -80,9 +81,7 @@ class Graph:
 
     def is_module(self, path: str) -> bool:
         """Return whether Python can import the file."""
-        name = raw(basename(path).partition(".")[0])
-        entries = (Import(prefix + name) for prefix in (b"PyInit_", b"PyModExport_"))
-        return any(map(self.loader.binaries[path].symbols.offer, entries))
+        return is_extension(self.loader.binaries[path], path)
 
     def binds_at_once(self, root: str) -> bool:
         """Whether a missing symbol is sure to stop it. Others may be dlopen'ed lazily, or late."""
@@ -185,7 +184,7 @@ def _misfits(graph: Graph, path: str, binary: Binary) -> Iterator[Finding]:
         return
     if binary.wants_executable_stack and not binary.is_program:
         text = f"{path} wants an executable stack, so glibc 2.41 and later will not dlopen it"
-        yield Note(text, "warning")
+        yield Note(text, "note" if graph.sdk.keeps_executable_stack(path) else "warning")
     if _has_unmarked_packed_relocations(binary):
         yield unusable(
             path,
@@ -297,10 +296,11 @@ def _unfound(graph: Graph, need: Need) -> XpusdkError:
             found=graph.other_generation(need),
             hint="pin providers that were released together",
         )
-    return _lacks(need, f"{path} needs {name}, which is not in the wheel", **_way_out(graph, name))
+    return _lacks(need, f"{path} needs {name}, which is not in the wheel", **_way_out(graph, need))
 
 
-def _way_out(graph: Graph, name: str) -> dict[str, str]:
+def _way_out(graph: Graph, need: Need) -> dict[str, str]:
+    path, name = need
     sdk, answer = graph.sdk, graph.resolver.resolve(None, name)
     if answer.library:
         hint = "`xpusdk wheel` vendors it"
@@ -308,10 +308,14 @@ def _way_out(graph: Graph, name: str) -> dict[str, str]:
             hint = "its provider does not hold it: pin a build of the provider that does"
         return {"expected": f"from {sdk.archive_of(answer.library).label}", "hint": hint}
     if library := sdk.libraries.get(_stem(name)):
+        hint = "build it again with this SDK"
+        if path in graph.from_sdk:
+            owner = sdk.archive_of(library).owner
+            hint = f"bump {owner} to the version that was released with it, or do without {owner}"
         return {
             "expected": f"from {sdk.archive_of(library).label}",
             "found": f"the SDK's SONAME is {library.binary.soname}",
-            "hint": "build it again with this SDK",
+            "hint": hint,
         }
     if damage := sdk.damage_of(name):
         return {"found": f"the SDK's file is damaged: {damage.found}", "hint": "pin a sound build"}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from xpusdk.assembler.proof.loading import Graph
-from xpusdk.elf.binary import Binary
+from xpusdk.elf.binary import JOINS_RELOCATIONS_UNTIL, Binary
 from xpusdk.elf.loader import Need
 from xpusdk.elf.symbols import demangled
 from xpusdk.errors import UsageError, XpusdkError
@@ -119,6 +119,9 @@ def _floors_of_files(graph: Graph) -> Iterator[Floor]:
     for path, binary in graph.native.items():
         if not binary.is_aligned and not binary.is_program:
             yield Floor((2, 35), f"{path} is not aligned as it claims, which older glibc refuses")
+        if binary.has_parted_relocations and not binary.is_program:
+            reason = f"{path} has its relocation tables apart, which older glibc misreads"
+            yield Floor(JOINS_RELOCATIONS_UNTIL, reason)
         if binary.has_packed_relocations and (binary.interpreter or not binary.is_program):
             yield Floor((2, 36), f"{path} has packed relocations, which older glibc ignores")
 

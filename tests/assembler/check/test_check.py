@@ -120,6 +120,7 @@ def test_stray_bytes_fail(form):
     assert "bytes that belong to no member" in fails("check", wheel)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("source", ["wheel", "name", "dist-info"])
 def test_a_wheel_alone_gives_its_sdk_tree(sdk2026, source):
     flags = ("--with", "fft,xft,bkcl")

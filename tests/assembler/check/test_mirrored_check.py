@@ -39,6 +39,7 @@ def changed_by(wheel, member, *command):
     return edited(wheel, {member: Path("member").read_bytes()})
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "member",
     [
@@ -147,6 +148,7 @@ def test_code_that_is_too_new_gets_the_command_that_pins_a_compiler(vendor):
     assert "`xpusdk add toolchain gcc --glibc 2.28`" in cli("wheel", vendor.wheel()).stderr
 
 
+@pytest.mark.slow
 def test_a_large_library_is_patched_without_its_data_and_keeps_it(vendor, loaders):
     data = random.Random(0).randbytes(40 << 20)
     Path("data").write_bytes(data)

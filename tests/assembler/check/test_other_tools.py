@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xpusdk
-from support.commands import ROOT, run
+from support.commands import ROOT, cli, fails, run
 from support.vendor import compiled
 from support.wheels import INFO, contents, edited
 from xpusdk.assembler.generate import library_module
@@ -41,6 +41,7 @@ def patched(data, *arguments):
     return Path("member").read_bytes()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("tool", "version"), [("patchelf", "0.1"), ("xpusdk", "0.3.0"), ("xpusdk", "0.2.0")]
 )
@@ -130,3 +131,31 @@ def test_a_release_with_another_text_passes_the_library_module_of_0_3_0(monkeypa
     ):
         (problem,) = xpusdk.check([edited(wheel, {"paddle/_libs.py": other})]).wheels[0].problems
         assert "is not as xpusdk generates it" in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("uses", "stub"),
+    [
+        ('vendor = ["libv.so.1"]', STUB),
+        ('dlopen = { "libv.so.1" = ["v"] }\nprivate = ["*"]', REAL),
+    ],
+)
+def test_a_wheel_of_0_3_0_must_have_each_name_that_code_may_use(vendor, uses, stub):
+    vendor.library()
+    vendor.lock(uses)
+    vendor.installed()
+    assert not xpusdk.check([forged(vendor.output, {}, "xpusdk", "0.3.0")]).error
+    lacking = forged(vendor.output, {stub: None}, "xpusdk", "0.3.0")
+    assert f"it lacks {stub}" in str(xpusdk.check([lacking]).wheels[0].problems[0])
+
+
+def test_an_extension_that_prefers_the_machines_library_is_reported(vendor):
+    vendor.library()
+    vendor.extension()
+    vendor.lock()
+    vendor.installed()
+    weakened = patched(contents(vendor.output)["paddle/ext.so"], "--set-rpath", "$ORIGIN/libs")
+    wheel = edited(vendor.output, {"paddle/ext.so": weakened})
+    assert "ext.so may run with other libraries" in fails("check", "--strict", wheel)
+    old = forged(wheel, {}, "xpusdk", "0.3.0")
+    assert "ext.so may run with other libraries" in cli("check", "--strict", old).stderr

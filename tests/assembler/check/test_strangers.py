@@ -62,6 +62,7 @@ def test_no_step_writes_into_our_own_folders_through_a_link(wheel):
     assert not Path("xpu").exists()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("glob", "folder", "message"),
     [
@@ -119,6 +120,7 @@ def mutated_sbom(text, chance):
     return json.dumps(document).encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("member", "mutated"), [(RECIPE, mutated_recipe), (SBOM, mutated_sbom)])
 def test_every_mutation_ends_in_a_result_or_a_clear_error(wheel, vendor, member, mutated):
     original, outcomes = contents(wheel)[member], set()

@@ -14,6 +14,8 @@ def loads_the_proof(seed):
 def test_a_passed_proof_is_not_repeated(vendor):
     vendor.library()
     vendor.lock()
+    # `lock` has proven it too.
+    cli("store", "gc")
     assert [loads_the_proof(seed) for seed in "12"] == [True, False]
 
 

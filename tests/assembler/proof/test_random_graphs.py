@@ -172,15 +172,20 @@ class Graph:
             node.file.write_bytes(data[:18] + (183).to_bytes(2, "little") + data[20:])
 
 
-def rivals_of(*folders):
+def loads_the_sdk(node):
+    return node.name[0] == "v" or any(map(loads_the_sdk, node.needs))
+
+
+def rivals_of(folder, *files):
     """Options to run where each library has a namesake that cannot be loaded."""
     (rivals := Path("rivals").absolute()).mkdir()
-    for path in (path for folder in folders for path in folder.rglob("lib*.so*")):
+    for path in (*folder.rglob("lib*.so*"), *files):
         if not path.name.startswith(("libstdc++", "libgcc_s")):
             (rivals / path.name).write_text("another library")
     return {"cwd": rivals, "env": {"LD_LIBRARY_PATH": str(rivals)}}
 
 
+@pytest.mark.quick_cases(8)
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_wheel_succeeds_exactly_when_the_input_loads(vendor, loaders, seed, record_property):
     graph = Graph(vendor, random.Random(seed), TRAITS[seed % len(TRAITS)])
@@ -223,7 +228,9 @@ def test_wheel_succeeds_exactly_when_the_input_loads(vendor, loaders, seed, reco
     is_packed = graph.trait == "packed" and "manylinux_2_36" in wheel.name
     assert is_packed or "manylinux_2_5" in wheel.name
     package = unpacked(wheel) / "paddle"
-    among_rivals = rivals_of(vendor.top / "gone", vendor.package)
+    # Between files that have no part in loading the SDK, a RUNPATH stays.
+    pinned = (node.file for node in graph.own if loads_the_sdk(node))
+    among_rivals = rivals_of(vendor.top / "gone", *pinned)
     started = sorted(line for line in before.stderr.splitlines() if " " not in line)
     assert len(started) == len(set(started))
     for loader in loaders[: 1 if is_packed else None]:
@@ -288,6 +295,7 @@ def cxx_library(chance, file, name, earlier, rest=""):
     return file
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(max(GRAPHS // 10, 1)))
 def test_cxx_gives_the_same_result_before_and_after(vendor, loaders, seed):
     """Statics, exceptions and the end of a thread, also with copies of the system's runtimes."""

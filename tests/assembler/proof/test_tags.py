@@ -1,15 +1,19 @@
 """Platform tags, with `auditwheel show` as the oracle."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 import xpusdk
 from standin.compiler import shared_library
 from standin.real import real_wheel
-from support.commands import as_json, fails, run
+from support.commands import as_json, fails, replace_in, run
 from support.paddle import built_wheel
+from support.relocations import early_relocations
+from support.vendor import compiled
 from support.wheels import INFO, assemble, contents, make_wheel
+from xpusdk.elf.patchelf import run_patchelf
 
 
 def auditwheels_tag(wheel):
@@ -49,6 +53,7 @@ CASES = {
 }
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("build", "reason"), CASES.values(), ids=CASES)
 def test_built_cases_agree_and_name_what_sets_the_tag(xre4, build, reason):
     (result,) = as_json("wheel", built_wheel(files={"paddle/x.so": build()}))["wheels"]
@@ -102,3 +107,20 @@ def test_a_version_that_no_hosts_zlib_has_costs_the_tag():
     user = shared_library("int z(void); int f(void) { return z(); }", needs={"libz.so.1": own})
     (verdict,) = xpusdk.check([make_wheel({"paddle/ext.so": user})]).wheels
     assert verdict.earned_tag == "linux_x86_64"
+
+
+@pytest.mark.parametrize("glibc", [None, "2.17"])
+def test_parted_relocation_tables_are_joined_where_the_distro_needs_it(vendor, loaders, glibc):
+    vendor.library()
+    vendor.recipe()
+    if glibc:
+        replace_in("sdk.lock.toml", 'arch = "x86_64"', f'arch = "x86_64", glibc = "{glibc}"')
+    assert xpusdk.lock().error is None
+    built = compiled(Path("a.so"), early_relocations())
+    run_patchelf(["--set-soname", "ext.so"], built, vendor.package / "ext.so", "ext.so")
+    extension = vendor.installed() / "ext.so"
+    assert ("manylinux_2_17" if glibc else "manylinux_2_24") in vendor.output.name
+    for loader in loaders:
+        assert loader.call(extension, code=None).stdout == "3 " or (
+            not glibc and "2.17" in loader.name
+        )
