@@ -134,6 +134,7 @@ def test_a_terminal_gets_progress_bars_and_a_pipe_does_not(xre4, server):
     assert "\x1b" not in on_a_terminal("fetch", "--distro", "nope", NO_COLOR="1")
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("script", "code", "message"),
     [
@@ -163,6 +164,7 @@ def test_a_hostile_environment_gets_no_traceback(xre4, script, code, message):
     assert not re.search("Traceback|Exception ignored", done.stderr)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("megabytes", range(40, 400, 45))
 def test_too_little_memory_gets_no_traceback(xre4, megabytes):
     done = cli("fetch", under=["prlimit", f"--data={megabytes << 20}"], code=None)

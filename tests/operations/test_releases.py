@@ -99,6 +99,7 @@ def test_a_bad_nightly_is_no_version_and_hides_none(vendor, server):
     assert served(server, present, lambda request: request.reply(404))["newer"] == [day(2)]
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     "otherwise",
     [
@@ -187,6 +188,7 @@ def test_fail_on(vendor):
         cli("diff", "old.toml", "--fail-on", level, code=1)
 
 
+@pytest.mark.slow
 def test_a_distro_that_was_never_pinned_does_not_fail_the_review():
     build_mirror(Path("mirror"), distros=["bdcentos"])
     build_mirror(
@@ -294,6 +296,7 @@ def test_settling_a_conflict_pins_no_further_distro(xre4):
     assert xre4.read_text() == both
 
 
+@pytest.mark.slow
 def test_a_variant_without_the_new_nightly_stays(sdk2026):
     for archive in build_mirror(Path("mirror"), "paddle-2026.01", only={"xhpc": "dev/20260301"}):
         if "ubuntu1604" in archive.name:
@@ -304,6 +307,7 @@ def test_a_variant_without_the_new_nightly_stays(sdk2026):
     assert as_json("fetch", "--with", "xre4")["versions"]["xhpc"] == "dev/23260125"
 
 
+@pytest.mark.slow
 def test_a_commit_between_two_presets_takes_two_commands():
     versions = {
         "xre": "5.0.21.14",

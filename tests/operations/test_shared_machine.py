@@ -29,6 +29,7 @@ main()
 """
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize(("moment", "published"), [(2, 0), (4, 2)])
 def test_a_signal_publishes_all_wheels_or_none(xre4, number, moment, published):
@@ -50,6 +51,7 @@ def test_a_signal_publishes_all_wheels_or_none(xre4, number, moment, published):
         assert os.listdir("store/tmp") == []
 
 
+@pytest.mark.slow
 def test_of_selections_that_race_into_one_wheelhouse_one_wins(xre4):
     wheel, features = built_wheel(), ["bkcl", "xft", "xpti", "rdma"]
     runs = {

@@ -135,6 +135,7 @@ def test_what_can_break_a_library():
     assert (broken.file, broken.libraries) == (KERNELS, ("liba.so.1",))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("assembled", [False, True])
 def test_against_names_the_function_and_the_binary_that_calls_it(old, assembled):
     bystander = kernels(fetched(), "int xblas_gemm(); int f(void) { return xblas_gemm(); }")
@@ -247,6 +248,7 @@ def test_one_real_change_shows_among_many_harmless_ones(vendor):
         assert "int f99(void);" in full
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("loss", ["plugin_start", "below"])
 def test_against_runs_the_proof_of_wheel(vendor, loss):
     below = vendor.library("libbelow.so", "int below(void) { return 1; }")

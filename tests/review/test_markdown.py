@@ -20,6 +20,7 @@ def review_of(*observations, **fields):
     return Review(grouped(("ubuntu", each) for each in observations), **{"gaps": (), **fields})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("libraries", [1, 50, 5000])
 def test_100000_symbols_fit_a_comment_with_the_verdict_first(libraries):
     symbols = tuple(b"_ZN5baidu3xpu3api12kernel%06dIfEEii" % n for n in range(100_000 // libraries))

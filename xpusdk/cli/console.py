@@ -96,7 +96,7 @@ class Console:
     def print_error(self, error: XpusdkError) -> None:
         """Write an error to stderr. A very long one is cut."""
         lines = str(error).split("\n")
-        if len(lines) > _ERROR_LINES and not self.verbose:
+        if len(lines) > _ERROR_LINES and error.may_be_cut and not self.verbose:
             cut = f"  ... and {len(lines) - _ERROR_LINES:,} more lines (-v shows all)"
             lines = [*lines[: _ERROR_LINES - 1], cut, lines[-1]]
         self.say(lines, "error")

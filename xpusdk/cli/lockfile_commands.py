@@ -147,6 +147,8 @@ def lock(
             settings, distros=distros or (), refresh=(components or ()) if refresh else None
         )
         console.finish(result, lambda: _lock_lines(result))
+        if result.warning:
+            console.say(str(result.warning).split("\n"), "warning")
 
 
 @app.command(epilog="Example: xpusdk outdated xhpc --json")

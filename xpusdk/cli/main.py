@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import itertools
 import os
@@ -38,8 +39,14 @@ def _print_version(wanted: bool) -> None:
 
 
 _EXAMPLES = """\b
-Example: in Paddle, run xpusdk init --from cmake/external/xpu.cmake && xpusdk lock && xpusdk fetch
-Example: for any C library, run xpusdk add proj conda:proj && xpusdk wheel ."""
+Example: in Paddle's checkout, xpusdk takes care of the Kunlun SDK
+  xpusdk init --from cmake/external/xpu.cmake && xpusdk lock --distro ubuntu && xpusdk fetch
+  xpusdk wheel build/python/dist/*.whl       # paddle.version.xpu_xhpc() then gives the XHPC date
+  xpusdk bump xhpc=dev/20250417 --markdown   # pin another version, and print its review
+
+\b
+Example: in any other project, xpusdk wraps a C library
+  xpusdk add proj conda:proj && xpusdk add toolchain gcc && xpusdk wheel ."""
 
 
 @app.callback(epilog=_EXAMPLES)
@@ -48,7 +55,7 @@ def xpusdk(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Pin a vendor's binary SDK by hash and put it into Python wheels, reproducibly."""
+    """Pin Paddle's Kunlun XPU SDK or any C library by hash, and put it into Python wheels."""
 
 
 @app.command(epilog='Example: eval "$(xpusdk completion bash)"')
@@ -61,6 +68,12 @@ def main() -> None:
     """Run the command line, and exit with its code."""
     # httpx would import its own command line, and rich with it: 80 ms of every cold fetch.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # A command makes many objects and few cycles, so the collector need not run often.
+    gc.set_threshold(100_000)
+    # After glibc has freed a block this large, it keeps smaller ones for reuse (see mallopt(3)).
+    # Otherwise the kernel must clear new pages for most pieces of a large file.
+    with suppress(MemoryError):
+        bytes(30 << 20)
     _mend_streams()
     exit_on_signals()
     try:
@@ -71,6 +84,8 @@ def main() -> None:
         console.close()
     if code == 130:
         console.say(["interrupted"])
+    # This spares the last collection, over all that is about to go anyway.
+    gc.freeze()
     raise SystemExit(code)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from xpusdk.assembler.check.checker import Judgement, ReadWheel, check_wheel, is_unrelated
 from xpusdk.assembler.check.neighbours import clashes
 from xpusdk.assembler.generate import sbom
-from xpusdk.assembler.plan.split import is_shared, plan_for_split, shared_wheel_of
+from xpusdk.assembler.plan.split import is_shared, shared_wheel_of
 from xpusdk.assembler.proof.tag import isa_level
 from xpusdk.assembler.read.reader import WheelReader, open_wheel
 from xpusdk.assembler.read.recipe import plan_of_wheel
@@ -173,7 +173,7 @@ class _Checker:
             )
         if plan and (recorded or not is_unrelated(wheel, plan)):
             plan.require_layout()
-            return _as_split(plan, reader, recorded)
+            return plan
         if plan := plan_of_wheel(reader, report):
             require_selection(plan.selection, self._config, wheel.path)
         elif recorded:
@@ -190,13 +190,6 @@ class _Checker:
             reader = self._stack.enter_context(open_wheel(path))
             self._kept[path] = _read(reader, self._client.store.new_folder())
         return self._kept[path]
-
-
-def _as_split(plan: Plan, reader: WheelReader, recorded: sbom.Recorded | None) -> Plan:
-    """A split may have moved the libraries. Its recipe then says so."""
-    moved = plan_for_split(plan, recorded.shared if recorded else None)
-    own = None if moved is plan else plan_of_wheel(reader, lambda _: None)
-    return moved if own and own.wheel == moved.wheel else plan
 
 
 def _read(reader: WheelReader, scratch: Path) -> ReadWheel:

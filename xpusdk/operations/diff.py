@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from xpusdk.assembler.generate import sbom
-from xpusdk.assembler.read.reader import open_wheel, read_whole
 from xpusdk.errors import UsageError, explained_os_errors
 from xpusdk.fetcher.client import open_client
 from xpusdk.lockfile.plan import make_plan
@@ -14,7 +12,6 @@ from xpusdk.lockfile.selection import require_known
 from xpusdk.project import lockfile_at, open_project, recorded_plan
 from xpusdk.review.compare import compare, resolve_pairs
 from xpusdk.review.findings import FAILING_LEVELS, Review
-from xpusdk.review.impact import with_impact
 from xpusdk.review.pairing import counterpart
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
 
@@ -52,6 +49,11 @@ def _review(
         review = compare(before, after, distros, client)
         if against is None:
             return review
+        # The assembler is slow to import, and only this needs it.
+        from xpusdk.assembler.generate import sbom
+        from xpusdk.assembler.read.reader import open_wheel, read_whole
+        from xpusdk.review.impact import with_impact
+
         with open_wheel(Path(against)) as reader:
             wheel, recorded = read_whole(reader, client.store.new_folder()), sbom.of_wheel(reader)
             plan = recorded_plan(before, config, recorded.selection if recorded else None)

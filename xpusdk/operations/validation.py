@@ -25,6 +25,7 @@ def recipe_problems(
     new_urls: Collection[str] = (),
     *,
     loading: Collection[Selection] = (),
+    memo: Memo | None = None,
 ) -> list[XpusdkError]:
     """Return what `fetch` or `wheel` would refuse, as far as the store has the archives.
 
@@ -33,7 +34,7 @@ def recipe_problems(
     """
     problems = [problem for plan in plans for problem in contradictions(plan.usage)]
     if client:
-        problems += _tried(client, list(_distinct(plans)), new_urls, loading)
+        problems += _tried(client, list(_distinct(plans)), new_urls, loading, memo or Memo())
     firsts: dict[object, XpusdkError] = {}
     for problem in problems:
         firsts.setdefault((problem.what, problem.expected), problem)
@@ -41,7 +42,11 @@ def recipe_problems(
 
 
 def _tried(
-    client: Client, plans: list[Plan], new_urls: Collection[str], loading: Collection[Selection]
+    client: Client,
+    plans: list[Plan],
+    new_urls: Collection[str],
+    loading: Collection[Selection],
+    memo: Memo,
 ) -> list[XpusdkError]:
     """A proof takes seconds, so the store remembers the plans that passed it."""
     folder, policies = client.store.cache, metadata.version("auditwheel")
@@ -54,11 +59,13 @@ def _tried(
 
     if loading:
         plans = [plan for plan in plans if not read_sealed(verdict(plan))]
-    trees, memo, proven = _trees(client, plans, new_urls), Memo(), set[object]()
-    plans = [plan for plan in plans if all(_key(each) in trees for each in plan.copied.values())]
+    trees, proven = _trees(client, plans, new_urls), set[object]()
+    plans = [
+        plan for plan in plans if all(tree_key(each) in trees for each in plan.copied.values())
+    ]
     problems: list[XpusdkError] = []
     for plan in plans:
-        contents = {name: trees[_key(archive)] for name, archive in plan.copied.items()}
+        contents = {name: trees[tree_key(archive)] for name, archive in plan.copied.items()}
         found: Sequence[XpusdkError] = ()
         try:
             sdk = resolve_sdk(plan, contents, client.editor, memo)
@@ -107,19 +114,31 @@ def _distinct(plans: Sequence[Plan]) -> Iterable[Plan]:
     return distinct.values()
 
 
-def _key(archive: Archive) -> object:
+def tree_key(archive: Archive) -> object:
+    """Return what two archives with the same files have in common."""
     return archive.url, archive.format, archive.inner
 
 
-def _trees(client: Client, plans: Sequence[Plan], new_urls: Collection[str]) -> dict[object, Tree]:
-    archives = {_key(each): each for plan in plans for each in plan.copied.values() if each.pin}
+def trees_at_hand(
+    client: Client, plans: Sequence[Plan], new_urls: Collection[str]
+) -> dict[object, Tree]:
+    """Return the files of the archives that the plans are tried on, and of all stored ones."""
+    return _trees(client, plans, new_urls, of_any_plan=True)
+
+
+def _trees(
+    client: Client, plans: Sequence[Plan], new_urls: Collection[str], *, of_any_plan: bool = False
+) -> dict[object, Tree]:
+    archives = {tree_key(each): each for plan in plans for each in plan.copied.values() if each.pin}
     at_hand = {key for key, archive in archives.items() if client.is_stored(archive)}
     new = {key for key, archive in archives.items() if archive.url in new_urls}
     wanted = _worth_unpacking(plans, archives.keys(), at_hand, new)
+    if of_any_plan:
+        wanted |= at_hand
     answers = client.each(
         client.contents, (each for key, each in archives.items() if key in wanted)
     )
-    return {_key(archive): tree for archive, tree in answers if isinstance(tree, Tree)}
+    return {tree_key(archive): tree for archive, tree in answers if isinstance(tree, Tree)}
 
 
 def _worth_unpacking(
@@ -127,7 +146,7 @@ def _worth_unpacking(
 ) -> set[object]:
     wanted: set[object] = set()
     for plan in plans:
-        keys = set(map(_key, plan.copied.values()))
+        keys = set(map(tree_key, plan.copied.values()))
         if keys <= pinned and (keys <= at_hand or (keys & new) - wanted):
             wanted |= keys
     return wanted

@@ -20,14 +20,14 @@ from xpusdk.assembler.generate.requirements import required_elsewhere
 from xpusdk.assembler.plan.identify import OtherSdkError, hint_for_other_sdk
 from xpusdk.assembler.plan.split import is_shared
 from xpusdk.assembler.proof.tag import isa_level
+from xpusdk.assembler.read.kept import KeptBinaries
 from xpusdk.assembler.read.metadata import requirements_in
 from xpusdk.assembler.read.reader import WheelReader, open_wheel, read_whole
 from xpusdk.assembler.read.wheel import parse_name
 from xpusdk.assembler.write.cache import DamagedSourceError, Packer
 from xpusdk.assembler.write.wheelhouse import publish
 from xpusdk.assembler.write.writer import write_zip
-from xpusdk.builder.clean import Workshop
-from xpusdk.builder.frontend import BuildOptions, build_wheels
+from xpusdk.builder.options import BuildOptions
 from xpusdk.builder.requirements import require_room_for_providers
 from xpusdk.builder.target import Python
 from xpusdk.builder.toolchain import BIN, ready_toolchain
@@ -38,7 +38,6 @@ from xpusdk.lockfile.model import AssemblyOptions
 from xpusdk.lockfile.plan import Plan
 from xpusdk.lockfile.pythons import for_wheel, python_for
 from xpusdk.lockfile.table import printable
-from xpusdk.operations.test import require_working
 from xpusdk.project import Project, open_tree, project_of_folders, selected_plan
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.settings import DEFAULTS, AnyPath, Config, Settings
@@ -138,14 +137,13 @@ def assemble(
     options = _normalised(project.lockfile.assembly._replace(**given))
     strip = ready_toolchain(plan, config) / BIN / "strip" if plan.layout.strip else None
     with open_client(config) as client, ExitStack() as stack:
-        shop = Workshop(project, config, client, wheel_dir)
+        job = _Job(project, plan, options, config, client, strip)
         build = build._replace(config_settings=options.config_settings)
         inputs = [
             _Input(source, stack.enter_context(open_wheel(path)), python or built_by)
             for source in sources
-            for path, python in _wheels_of(source, shop, plan, build)
+            for path, python in job.wheels_of(source, build, wheel_dir)
         ]
-        job = _Job(project, plan, options, config, client, strip)
         made = job.assembled(inputs)
         tested = job.tested(made, folders if test else (), build.python, tree)
         targets = {wheel_dir / name: assembly for name, (_, assembly) in made.items()}
@@ -172,14 +170,6 @@ class _Input(NamedTuple):
     python: Python | None
 
 
-def _wheels_of(
-    source: Path, shop: Workshop, plan: Plan, options: BuildOptions
-) -> list[tuple[Path, Python | None]]:
-    if not source.is_dir():
-        return [(source, None)]
-    return [(each.path, each.target.python) for each in build_wheels(shop, plan, source, options)]
-
-
 class _Job(NamedTuple):
     """What the inputs of one call share."""
 
@@ -189,6 +179,20 @@ class _Job(NamedTuple):
     config: Config
     client: Client
     strip: Path | None
+
+    def wheels_of(
+        self, source: Path, options: BuildOptions, wheel_dir: Path
+    ) -> list[tuple[Path, Python | None]]:
+        """Return the input's wheels, and the Python that has built each. A folder is built."""
+        if not source.is_dir():
+            return [(source, None)]
+        # The builder and the tester are slow to import, and only a folder needs them.
+        from xpusdk.builder.clean import Workshop
+        from xpusdk.builder.frontend import build_wheels
+
+        shop = Workshop(self.project, self.config, self.client, wheel_dir)
+        built = build_wheels(shop, self.plan, source, options)
+        return [(each.path, each.target.python) for each in built]
 
     def assembled(self, inputs: Sequence[_Input]) -> dict[str, tuple[Path, Assembly]]:
         """Return each output and its input, by file name."""
@@ -209,6 +213,8 @@ class _Job(NamedTuple):
         """Return the outcome for each wheel of these folders, by file name, or fail."""
         outcomes: dict[str, TestedWheel] = {}
         for folder in folders:
+            from xpusdk.operations.test import require_working
+
             scratch = self.client.store.new_folder()
             for name, (source, assembly) in made.items():
                 if source == folder or is_shared(assembly.name, assembly.recorded):
@@ -266,7 +272,8 @@ class _Job(NamedTuple):
     def _assemble_one(self, assembler: Assembler, reader: WheelReader) -> list[Assembly]:
         scratch = self.client.store.new_folder()
         assembler.anticipate(reader)
-        built, recorded = read_whole(reader, scratch), sbom.of_wheel(reader)
+        built = read_whole(reader, scratch, KeptBinaries(self.client.store.cache))
+        recorded = sbom.of_wheel(reader)
         try:
             assemblies = assembler.assemble(built, recorded)
         except OtherSdkError as error:

@@ -29,7 +29,7 @@ def with_impact(
     if pair.gaps:
         what = "without both SDKs, the wheel cannot be shown to be safe"
         return replace(review, error=XpusdkError(what, where=wheel.path))
-    old, new = pair.old, pair.new
+    old, new, wheel = pair.old, pair.new, sbom.with_plain_texts(wheel, recorded)
     outdated = {*identify.find_copies(wheel, old)}
     if recorded:
         outdated.update(identify.added_before(wheel, recorded, old.plan))

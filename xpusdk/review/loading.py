@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from xpusdk.errors import XpusdkError
 from xpusdk.review.findings import Observation
+from xpusdk.scratch import temporary_folder
 from xpusdk.sdk.libraries import library_stem, without_hash
 from xpusdk.sdk.resolved import ResolvedSdk
 
@@ -34,7 +33,7 @@ def _problems(sdk: ResolvedSdk) -> Sequence[XpusdkError]:
 
     try:
         sdk.require_usable()
-        with tempfile.TemporaryDirectory() as scratch:
-            return loading_problems(sdk, Path(scratch), is_selected=False)
+        with temporary_folder() as scratch:
+            return loading_problems(sdk, scratch, is_selected=False)
     except XpusdkError as error:
         return error.problems or [error]
