@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import fetching, growth, lockfiles, packages, pythons, reviewing, wheels
+from benchmarks import fetching, growth, in_use, lockfiles, packages, pythons, reviewing, wheels
 from benchmarks.timing import Bench
 from standin.real import CACHE
 
@@ -28,6 +28,8 @@ SUITES = {
     "toolchain": packages.toolchain,
     "provider": packages.provider,
     "pythons": pythons.six_pythons,
+    "data": in_use.finding_data,
+    "test": in_use.testing,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)

@@ -43,7 +43,7 @@ def compare_with_auditwheel(bench: Bench) -> None:
         "xpusdk run -- python -m build --wheel --outdir input"
     )
     ours = "xpusdk wheel --offline input/*.whl"
-    # Neither copies PROJ's data here, because auditwheel cannot.
+    # Ours also copies PROJ's data, which auditwheel cannot.
     bench.table(
         "Assembling pyproj",
         Case("xpusdk wheel, first", ours, "rm -rf wheelhouse store/derived/v1/libraries"),

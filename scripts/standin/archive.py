@@ -35,3 +35,15 @@ def write_archive(path: Path, top: str, files: Files) -> None:
             header.size = len(data)
             header.mode = 0o755 if data.startswith((b"\x7fELF", b"#!")) else 0o644
             archive.addfile(header, io.BytesIO(data))
+
+
+def read_archive(path: Path) -> tuple[str, Files]:
+    """The top folder and the files, as `write_archive` takes them."""
+    files: Files = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            top, _, name = member.name.partition("/")
+            files[name] = (
+                Link(member.linkname) if member.issym() else archive.extractfile(member).read()
+            )
+    return top, files

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from standin import sources
 from standin.archive import Files, Link
@@ -11,6 +11,11 @@ from standin.device_compiler import xtdk_files
 from standin.sources import Build, header
 
 _ORIGIN = ["-Wl,-rpath,$ORIGIN"]
+
+
+@cache
+def _linkable(soname: str, arch: str) -> bytes:
+    return shared_library("", soname=soname, arch=arch)
 
 
 def _chain(folder: str, soname: str, real_name: str, library: bytes) -> Files:
@@ -39,7 +44,7 @@ class Components:
 
     def _stub(self, soname: str) -> dict[str, bytes]:
         """Only to link against, for the NEEDED entry."""
-        return {soname: shared_library("", soname=soname, arch=self._arch)}
+        return {soname: _linkable(soname, self._arch)}
 
     def _runtime(self, name: str = "xpurt", soname: str | None = None) -> bytes:
         return self._library(name, sources.RUNTIME, soname or self._runtime_soname)
