@@ -1,5 +1,6 @@
 # Copy to .github/workflows/. It checks the pins of a pull request, and shows what changes inside
-# the SDK in the job's summary. You can make "SDK review" a required check.
+# the SDK in the job's summary. You can make "SDK review" a required check. A breaking change fails
+# it, until a maintainer gives the pull request the label `sdk-change-accepted`.
 name: SDK review
 
 # Written here, because a pull request from a fork gets no repository variables and no secrets.
@@ -10,6 +11,7 @@ env:
 on:
   # With a `paths` filter, a required check would stay pending for all other pull requests.
   pull_request:
+    types: [opened, reopened, synchronize, labeled, unlabeled]
   merge_group:
   # A pull request can read its base branch's cache, but not another pull request's.
   push:
@@ -29,14 +31,17 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The merge commit and its first parent, which is the base branch.
-          fetch-depth: 2
+          # A pull request needs its merge commit and that one's parents. A queue needs its base.
+          fetch-depth: ${{ github.event_name == 'merge_group' && 250 || 2 }}
           persist-credentials: false
       - name: Look for a change
         id: lockfile
+        env:
+          # A merge queue may put several commits on top of its base.
+          QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
         run: |
           if [[ $GITHUB_EVENT_NAME =~ pull_request|merge_group ]] &&
-            git diff --quiet HEAD^1 HEAD -- sdk.lock.toml; then
+            git diff --quiet "${QUEUE_BASE:-HEAD^1}" HEAD -- sdk.lock.toml; then
             echo "The lockfile is unchanged." >> "$GITHUB_STEP_SUMMARY"
           else
             echo "review=true" >> "$GITHUB_OUTPUT"
@@ -64,15 +69,19 @@ jobs:
           xpusdk lock --check
       - name: Review the change
         if: ${{ !cancelled() && steps.install.outcome == 'success' && github.event_name == 'pull_request' }}
+        env:
+          IS_ACCEPTED: ${{ contains(github.event.pull_request.labels.*.name, 'sdk-change-accepted') }}
         run: |
+          limit=(--fail-on breaking)
+          if [ "$IS_ACCEPTED" = true ]; then limit=(); fi
           if git cat-file -e HEAD^1:sdk.lock.toml 2>/dev/null; then
-            xpusdk diff HEAD^1 --markdown --fail-on breaking
+            xpusdk diff HEAD^1 --markdown "${limit[@]}"
           else
             echo "This adds the lockfile, so there is nothing to compare."
           fi >> "$GITHUB_STEP_SUMMARY"
       - name: Trim the cache
         id: trim
-        if: ${{ github.event_name != 'pull_request' && steps.cache.outputs.cache-hit != 'true' }}
+        if: ${{ steps.lockfile.outputs.review && (github.event_name == 'push' || github.event_name == 'schedule') && steps.cache.outputs.cache-hit != 'true' }}
         run: xpusdk store gc --archives
       - uses: actions/cache/save@v4
         if: ${{ steps.trim.outcome == 'success' }}

@@ -1,15 +1,18 @@
-"""The workflow and the hook under examples/."""
+"""The workflows and the hook under examples/."""
 
 import json
 import os
 import re
+import shutil
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
 
+from standin.real import CACHE
 from support.commands import ROOT, cli, commit_lockfile, git, need, replace_in, run
 
 WORKFLOWS = ROOT / "examples/github-actions"
@@ -35,8 +38,12 @@ else:
 """
 
 
-def run_step(name, job="review", **options):
-    steps = yaml.safe_load((WORKFLOWS / f"sdk-{job}.yml").read_text())["jobs"][job]["steps"]
+def workflow_of(name):
+    return yaml.safe_load((WORKFLOWS / f"{name}.yml").read_text())
+
+
+def run_step(name, job="review", workflow=None, **options):
+    steps = workflow_of(workflow or f"sdk-{job}")["jobs"][job]["steps"]
     (script,) = (step["run"] for step in steps if step.get("name") == name)
     env = {"GITHUB_STEP_SUMMARY": "summary", "RUNNER_TEMP": "runner", **options.pop("env", {})}
     return run("bash", "-e", "-c", script, env=env, **options)
@@ -167,9 +174,15 @@ def test_a_version_that_was_turned_down_is_not_proposed_again(hub):
 
 
 def test_the_review_can_be_a_required_check(xre4):
-    workflow = yaml.safe_load((WORKFLOWS / "sdk-review.yml").read_text())
+    workflow = workflow_of("sdk-review")
     # YAML reads the key `on` as a truth value.
-    assert workflow[True]["pull_request"] is None
+    assert workflow[True]["pull_request"].keys() == {"types"}
+    assert workflow[True]["merge_group"] is None
+    # Where the lockfile is unchanged, xpusdk is not installed.
+    for step in workflow["jobs"]["review"]["steps"][2:]:
+        assert re.search(
+            r"steps\.(lockfile\.outputs\.review|\w+\.outcome == 'success')", step["if"]
+        )
     name = workflow["jobs"]["review"]["name"]
     assert f'context="{name}"' in (WORKFLOWS / "sdk-bump.yml").read_text()
     env = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_OUTPUT": "output"}
@@ -181,6 +194,12 @@ def test_the_review_can_be_a_required_check(xre4):
     git("commit", "-qam", "Edit")
     run_step("Look for a change", env=env)
     assert Path("output").read_text() == "review=true\n"
+    git("commit", "--allow-empty", "-m", "A later commit of the same pull request")
+    env = {"GITHUB_EVENT_NAME": "merge_group", "GITHUB_OUTPUT": "queued"}
+    run_step("Look for a change", env={**env, "QUEUE_BASE": "HEAD~1"})
+    assert not Path("queued").exists()
+    run_step("Look for a change", env={**env, "QUEUE_BASE": "HEAD~2"})
+    assert Path("queued").read_text() == "review=true\n"
 
 
 def test_the_review_proves_the_sdk_with_an_empty_store(vendor):
@@ -189,6 +208,7 @@ def test_the_review_proves_the_sdk_with_an_empty_store(vendor):
     assert "absent" in run_step("Check the pins", env={"XPUSDK_STORE": "empty"}, code=1).stderr
 
 
+@pytest.mark.slow
 def test_the_workflows_steps(xre4):
     assert "set it at the top" in run_step("Install xpusdk", code=1).stderr
     run_step("Install xpusdk", env={"XPUSDK_REQUIREMENT": "xpusdk", "PIP_NO_INDEX": "1"})
@@ -200,6 +220,7 @@ def test_the_workflows_steps(xre4):
     run_step("Check the pins")
     run_step("Review the change", code=1)
     assert "## SDK review: 1 breaking change" in Path("summary").read_text()
+    run_step("Review the change", env={"IS_ACCEPTED": "true"})
     run_step("Trim the cache")
     assert len(list(Path("store/archives/sha256").glob("*.url"))) == 20
     replace_in(xre4, '"1.1.7.1"', '"2"')
@@ -219,3 +240,91 @@ def test_the_pre_commit_hook(xre4, tmp_path):
     assert "Passed" in run(*command, env=env).stdout
     replace_in(xre4, '"1.1.7.1"', '"2"')
     assert "xccl 2 for ubuntu has no pin" in run(*command, env=env, code=1).stdout
+
+
+def release_step(job, name, **options):
+    return run_step(name, job, "release", **options)
+
+
+def test_only_a_job_that_runs_no_code_may_publish():
+    workflow = workflow_of("release")
+    *others, publish = workflow["jobs"].values()
+    assert workflow["permissions"] == {"contents": "read"}
+    assert not any("permissions" in job for job in others)
+    assert publish["permissions"] == {"id-token": "write"}
+    assert {*publish["needs"], "publish"} == workflow["jobs"].keys()
+    assert not any("run" in step for step in publish["steps"])
+
+
+@pytest.mark.parametrize(
+    ("member", "tag", "message"),
+    [
+        ("sdk.lock.toml", "v1.0", None),
+        ("sdk.lock.toml", "v1.1", "The tag is v1.1"),
+        ("docs/sdk.lock.toml", "v1.0", "does not hold sdk.lock.toml"),
+    ],
+)
+def test_a_release_needs_the_lockfile_in_its_sdist_and_its_own_tag(member, tag, message):
+    need("cmp", "tar")
+    Path("dist").mkdir()
+    Path("sdk.lock.toml").write_text("lock-version = 1\n")
+    with tarfile.open("dist/my_pkg-1.0.tar.gz", "w:gz") as sdist:
+        sdist.add("sdk.lock.toml", f"my_pkg-1.0/{member}")
+    env = {"GITHUB_REF_TYPE": "tag", "GITHUB_REF_NAME": tag}
+    done = release_step("sdist", "Check the sdist", env=env, code=1 if message else 0)
+    assert (message or "") in done.stderr
+
+
+RELEASED_PROJECT = {
+    "pyproject.toml": '[build-system]\nrequires = ["setuptools"]\n'
+    '[project]\nname = "zips"\nversion = "1.0"\n',
+    "setup.py": "from setuptools import *\nsetup(packages=['zips'], "
+    "ext_modules=[Extension('zips.ext', ['ext.c'], libraries=['bz2'])])",
+    "ext.c": """
+        #include <Python.h>
+        #include <bzlib.h>
+        static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "ext"};
+        PyMODINIT_FUNC PyInit_ext(void) {
+          PyObject *made = PyModule_Create(&module);
+          PyModule_AddIntConstant(made, "major", atoi(BZ2_bzlibVersion()));
+          return made;
+        }""",
+    "zips/__init__.py": "",
+    "tests/test_zips.py": "from zips import ext\ndef test(): assert ext.major == 1",
+    "MANIFEST.in": "include sdk.lock.toml\ngraft tests\n",
+}
+
+
+@pytest.mark.pypi
+def test_a_release_as_the_guide_and_the_workflow_make_it(monkeypatch):
+    monkeypatch.setenv("XPUSDK_MIRRORS", "direct")
+    monkeypatch.setenv("XPUSDK_STORE", str(CACHE / "toolchain-store"))
+    checkout, runner = Path("checkout"), Path("runner").absolute()
+    for name, text in RELEASED_PROJECT.items():
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        (checkout / name).write_text(text)
+    guide = (ROOT / "docs/guides/release.md").read_text()
+    pin, distro, test, lock, _ = re.findall(r"(?s)```\w+\n(.*?)```", guide)
+    cli("add", "bzip2", "conda:bzip2", cwd=checkout)
+    # The oldest and the newest stand for all.
+    run("bash", "-ec", re.sub(r",[\d.,]+,", ",", pin), cwd=checkout)
+    replace_in(checkout / "sdk.lock.toml", "[distros]\n", f"{test}\n[distros]\n{distro}")
+    run("bash", "-ec", lock, cwd=checkout)
+    assert "linux-aarch64/gcc_impl" in (checkout / "sdk.lock.toml").read_text()
+    for row in workflow_of("release")["jobs"]["wheels"]["strategy"]["matrix"]["include"]:
+        cli("lock", "--check", "--distro", row["distro"], cwd=checkout)
+
+    runner.mkdir()
+    env = {"RUNNER_TEMP": str(runner), "GITHUB_REF_TYPE": "tag", "GITHUB_REF_NAME": "v1.0"}
+    for name in ("Build the sdist", "Check the sdist"):
+        release_step("sdist", name, env=env, cwd=checkout)
+    shutil.copytree(checkout / "dist", "job")
+    shutil.rmtree(checkout)
+    for name in ("Build and test the wheels", "Check the wheels"):
+        release_step("wheels", name, env={"XPUSDK_DISTRO": "linux"}, cwd="job")
+    wheels = sorted(Path("job/wheelhouse").iterdir())
+    assert [each.name.split("-")[2] for each in wheels] == ["cp310", "cp314"]
+    run("twine", "check", *wheels, "job/zips-1.0.tar.gz")
+
+    Path("job/source/tests/test_zips.py").write_text("def test(): assert False")
+    assert "1 failed" in cli("wheel", "source", "--python", "3.10", cwd="job", code=1).stderr
