@@ -12,6 +12,7 @@ from support.loaders import build_loaders
 from support.paddle import NEXT_XHPC
 from support.server import scripted_server
 from support.vendor import Vendor
+from xpusdk.files import flocked
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
@@ -29,25 +30,35 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def _pinned_standin(folder, preset):
-    build_mirror(folder / "mirror", preset)
-    build_mirror(folder / "mirror", preset, only={"xhpc": NEXT_XHPC}, build=Build(False))
-    settings = xpusdk.Settings(
-        lockfile=folder / "sdk.lock.toml", mirrors=[str(folder / "mirror")], store=folder / "store"
-    )
-    xpusdk.init(settings, preset=preset)
-    assert xpusdk.lock(settings).error is None
+def _pinned_standin(tmp_path_factory, preset):
+    """The first worker that needs it makes it for all."""
+    top = tmp_path_factory.getbasetemp()
+    folder = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / preset
+    folder.mkdir(exist_ok=True)
+    with flocked(folder / "lock"):
+        if not (folder / "done").exists():
+            build_mirror(folder / "mirror", preset)
+            build_mirror(folder / "mirror", preset, only={"xhpc": NEXT_XHPC}, build=Build(False))
+            settings = xpusdk.Settings(
+                lockfile=folder / "sdk.lock.toml",
+                mirrors=[str(folder / "mirror")],
+                store=folder / "store",
+            )
+            xpusdk.init(settings, preset=preset)
+            result = xpusdk.lock(settings)
+            assert (result.error, result.warning) == (None, None)
+            (folder / "done").touch()
     return folder
 
 
 @pytest.fixture(scope="session")
 def xre4_standin(tmp_path_factory):
-    return _pinned_standin(tmp_path_factory.mktemp("xre4"), "paddle-2023.12")
+    return _pinned_standin(tmp_path_factory, "paddle-2023.12")
 
 
 @pytest.fixture(scope="session")
 def xre5_standin(tmp_path_factory):
-    return _pinned_standin(tmp_path_factory.mktemp("xre5"), "paddle-2025.04")
+    return _pinned_standin(tmp_path_factory, "paddle-2025.04")
 
 
 def _copied_here(folder):
@@ -74,7 +85,7 @@ def server():
 
 @pytest.fixture(scope="session")
 def standin_2026(tmp_path_factory):
-    return _pinned_standin(tmp_path_factory.mktemp("2026"), "paddle-2026.01")
+    return _pinned_standin(tmp_path_factory, "paddle-2026.01")
 
 
 @pytest.fixture

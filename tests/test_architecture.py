@@ -9,15 +9,16 @@ import pytest
 import xpusdk
 from support.commands import ROOT
 
-BASE = {"errors", "events", "files", "formats", "processes", "text", "urls"}
+BASE = {"errors", "events", "files", "formats", "processes", "scratch", "text", "urls"}
 SDK = BASE | {"lockfile", "elf", "sdk"}
 ENGINE = SDK | {"settings", "project", "draft", "fetcher", "builder", "assembler", "review"}
-ENGINE |= {"tester"}
+ENGINE |= {"tester", "mending"}
 MAY_IMPORT = {
     "lockfile": BASE,
     "elf": BASE,
     "sdk": SDK,
     "draft": SDK,
+    "mending": SDK,
     "fetcher": SDK | {"settings"},
     "builder": SDK | {"settings", "fetcher", "project"},
     "assembler": SDK,

@@ -5,21 +5,26 @@ It is still a process of its own, with its own streams, folder, environment and 
 
 import multiprocessing
 import os
-import pkgutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
-import xpusdk
-
-_CONTEXT = multiprocessing.get_context("forkserver")
-_MODULES = [each.name for each in pkgutil.walk_packages(xpusdk.__path__, "xpusdk.")]
-_CONTEXT.set_forkserver_preload(
-    [*(name for name in _MODULES if "__main__" not in name), "auditwheel.policy", "cxxfilt"]
-)
 # Python reads these only as it starts.
 _START_UP = ("PYTHON", "LANG", "LC_", "TZ", "LD_")
+
+
+@cache
+def _context():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["support.warm"])
+    # The server does not inherit sys.path.
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        forkserver.ensure_running()
+    return context
 
 
 def can_fork(env):
@@ -31,7 +36,7 @@ def forked(arguments, env=None, cwd="."):
     variables = {name: str(value) for name, value in {**os.environ, **(env or {})}.items()}
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("out", "err")]
-        process = _CONTEXT.Process(target=_main, args=(command, variables, cwd, streams))
+        process = _context().Process(target=_main, args=(command, variables, cwd, streams))
         process.start()
         process.join(900)
         process.kill()
