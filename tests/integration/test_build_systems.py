@@ -70,6 +70,7 @@ def variables(build="build"):
     return dict(line.split("=", 1) for line in Path(build, "variables").read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_the_module_builds_cpp_and_follows_the_lockfile(xre4):
     Path("CMakeLists.txt").write_text(
         PADDLE_LIKE + EXECUTABLE + "add_dependencies(main extern_xpu)"
@@ -94,6 +95,7 @@ def test_the_module_builds_cpp_and_follows_the_lockfile(xre4):
     run(build / "main", code=EXIT_CODE)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("sdk", "options", "distro", "features"),
     [
@@ -172,6 +174,7 @@ def test_a_project_folder_is_built_and_assembled(xre4, flags):
     assert "xblas_fc_fusion_bfloat16" in fails("wheel", project, *flags)
 
 
+@pytest.mark.slow
 def test_a_version_stays_text_everywhere(xre4):
     version = """1'"$HOME${x};|<a>`b`@c@#\\d"""
     build_mirror(Path("mirror"), only={"xhpc": version})
@@ -199,6 +202,7 @@ target_link_libraries(main xpulib)
 """
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("sdk", "options", "xre"),
     [
@@ -221,6 +225,7 @@ def test_a_paddle_shaped_project_links_runs_and_finds_its_headers(request, sdk, 
     )
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("sdk", "option", "message"),
     [
@@ -244,6 +249,7 @@ def test_no_option_is_ignored_in_silence(request, sdk, option, message, has_tabl
     )
 
 
+@pytest.mark.slow
 def test_a_new_option_needs_only_the_lockfile(sdk2026):
     replace_in(sdk2026, "[cmake.features]\n", '[cmake.features]\nWITH_NEW = "xft"\n')
     replace_in(sdk2026, 'WITH_XPU_XFT = "xft"\n', "")
@@ -263,6 +269,7 @@ def test_xpu_lib_root_becomes_overrides(xre5, monkeypatch):
     assert result["version_fields"]["xpu_xccl"] == "3.0.2.5+local"
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "flags",
     ["--with bkcl,xft,fft,xpti", "--with mkl", "--with xre4,bkcl", "--distro kylin --with fft"],
@@ -297,6 +304,7 @@ def test_the_2026_sdk_goes_into_a_wheel(sdk2026, flags):
         assert (done.stdout, done.stderr) == ("30\n", f"{LOADED_LINE}\n")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("route", ["pkg-config", "IMPORTED_TARGET", "find_package"])
 @pytest.mark.parametrize("name", ["libv.so", "libv.so.1"])
 def test_defines_and_folders_reach_the_compiler_as_they_are(vendor, route, name):
@@ -333,6 +341,7 @@ def test_defines_and_folders_reach_the_compiler_as_they_are(vendor, route, name)
     assert run("./main", code=1, env={"LD_LIBRARY_PATH": str(tree / "lib")}).stdout == f"{text}\n"
 
 
+@pytest.mark.slow
 def test_a_ready_tree_needs_no_xpusdk_and_must_be_the_right_one(xre4):
     cli("fetch", "--distro", "deepin")
     shutil.copytree("xpu", "copied", symlinks=True)
@@ -365,6 +374,7 @@ def test_an_old_download_is_explained_and_kept(xre4):
     assert old.exists()
 
 
+@pytest.mark.slow
 def test_with_mkl_a_program_in_the_build_folder_has_one_openmp(sdk2026):
     iomp = OPENMP.replace("2", "7")
     Path("libiomp5.so").write_bytes(
@@ -400,6 +410,7 @@ def follow_the_hint(message):
     cli(*shlex.split(re.search("`xpusdk ([^`]+)`", message)[1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sdk", ["xre5", "sdk2026"])
 def test_options_that_paddle_does_not_read_do_not_stop_it(request, sdk):
     # The presets of 0.3.0 had this line.
@@ -421,6 +432,7 @@ def test_a_fixed_option_counts_only_if_paddles_file_knows_it(xre4):
     assert "only for WITH_XPU_XRE5=OFF" in refusal_of("WITH_XPU_XRE5=ON")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "variable", "old"),
     [

@@ -23,6 +23,7 @@ def fetched(vendor, library, folder):
     return Path(folder).absolute()
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("route", ["cmake", "pkg-config"])
 @pytest.mark.parametrize(
     ("library", "folder"),

@@ -89,6 +89,7 @@ def test_an_operator_with_a_kernel_on_an_assembled_paddle(xre5, paddle):
     assert done.stderr.count(LOADED_LINE) == 1
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("name", "version", "changed", "is_breaking"),
     [("xtdk", "3.5.0.1", "xtdk.h", False), ("xvllm", "20251101", "infer_rope_bfloat16", True)],

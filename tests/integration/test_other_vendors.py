@@ -10,7 +10,7 @@ from standin.archive import write_archive
 from standin.compiler import shared_library
 from standin.makeself import installer
 from standin.real import real_conda, real_deb, real_wheel
-from support.commands import ROOT, cli, fails, need, python, run
+from support.commands import ROOT, cli, fails, need, python, replace_in, run
 from support.wheels import assemble, contents, libraries, make_wheel, pip_install, unpacked
 
 TO_PTX = r"""
@@ -148,10 +148,10 @@ def test_libmagic_from_debian(loaders):
         ("bz2", "libbz2-1.0"),
     ):
         added(name, real_deb(package))
-    extension = built(
-        "#include <magic.h>\nint entry(void) { return magic_version() == MAGIC_VERSION; }"
-    )
-    assert loaders[0].call(extension).stdout == "1 "
+    source = "#include <magic.h>\nint entry(void) { return magic_version() == MAGIC_VERSION; }"
+    assert "will not find etc/magic" in fails("wheel", make_wheel())
+    replace_in("sdk.lock.toml", "[wheel]", '[[uses]]\nunused-paths = ["etc/magic"]\n\n[wheel]')
+    assert loaders[0].call(built(source)).stdout == "1 "
 
 
 @pytest.mark.pypi

@@ -54,6 +54,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("kind", SOURCES)
 def test_the_source_works_and_its_wheel_tells_nothing(server, kind, monkeypatch):
     serve_with_a_secret(server)
