@@ -1,6 +1,7 @@
 """What earlier releases wrote must keep opening. The files hold a made-up, one-library SDK."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,17 @@ def test_packages_by_name_a_provider_and_a_toolchain(release):
     unpacked(next(Path("mirror").rglob("vlib-*.whl")))
     code = f"import ctypes, paddle._libs; print(ctypes.CDLL('{site}/paddle/ext.so').entry())"
     assert python(code, site=site).stdout == "11\n"
+
+
+@pytest.mark.parametrize("release", RELEASES[3:], ids=lambda folder: folder.name)
+def test_data_lookups_tools_and_pythons(release):
+    shutil.copytree(release / "in-use/mirror", "mirror")
+    (wheel,) = release.glob("in-use/*.whl")
+    cli("check", "--strict", wheel)
+    shutil.copy(release / "in-use/sdk.lock.toml", ".")
+    assert as_json("lock", "--offline")["pinned"] == []
+    assert cli("run", "--python", sys.executable, "--", "gen").stdout == "made\n"
+    for folder, each in (("old", wheel), ("new", assemble(wheel))):
+        assert (
+            python("import paddle; print(paddle.v())", site=unpacked(each, folder)).stdout == "7\n"
+        )

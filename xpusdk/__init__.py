@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Note": "events",
