@@ -13,7 +13,6 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from xpusdk.assembler.generate import dist_info, sbom
-from xpusdk.assembler.generate.paths_module import lookups_of
 from xpusdk.assembler.inventory import Inventory, licence_files
 from xpusdk.assembler.plan import identify, split
 from xpusdk.assembler.plan.blueprint import Blueprint, make_blueprint, shared_blueprint
@@ -21,8 +20,9 @@ from xpusdk.assembler.plan.ownership import require_own_folders
 from xpusdk.assembler.plan.refusals import unmendable
 from xpusdk.assembler.proof import remarks
 from xpusdk.assembler.proof.paths import require_data
+from xpusdk.assembler.proof.reach import require_use
 from xpusdk.assembler.proof.tag import Earned, isa_level, platform_for
-from xpusdk.assembler.proof.verdict import prove
+from xpusdk.assembler.proof.verdict import Verdict, prove
 from xpusdk.assembler.read.member import Member
 from xpusdk.assembler.read.metadata import generator_of
 from xpusdk.assembler.read.reader import WheelReader
@@ -84,7 +84,9 @@ class Assembler:
             wanted = (p for p in files if self._shared or library_stem(basename(p)) not in held)
             self._packer.start({path: files[path] for path in wanted})
 
-    def assemble(self, wheel: Wheel, old: sbom.Recorded | None) -> list[Assembly]:
+    def assemble(
+        self, wheel: Wheel, old: sbom.Recorded | None, *, is_our_build: bool
+    ) -> list[Assembly]:
         """Return the wheel with the SDK, and after a split the shared wheel too."""
         require_platform(wheel.name, wheel.path, self._sdk.plan)
         copies = identify.find_copies(wheel, self._sdk)
@@ -109,10 +111,15 @@ class Assembler:
         require_own_folders(wheel, self._sdk, blueprint.files, self._options.split)
         blueprint.files.update(licence_files(wheel, self._sdk))
         self._packer.start(blueprint.files)
-        tag = self._proven(wheel, blueprint.files, outdated)
+        verdict = self._proven(wheel, blueprint.files, outdated)
+        # A given wheel with no binary may be there only to carry the libraries.
+        may_only_carry = not (is_our_build or wheel.binaries.keys() - copies.keys())
+        require_use(
+            wheel, self._sdk, blueprint.files, verdict, self._report, may_only_carry=may_only_carry
+        )
         if self._options.split:
-            return self._split(wheel, old, blueprint, tag, self._options.split)
-        return [self._packed(wheel, old, blueprint, blueprint.files, tag)]
+            return self._split(wheel, old, blueprint, verdict.tag, self._options.split)
+        return [self._packed(wheel, old, blueprint, blueprint.files, verdict.tag)]
 
     def _outdated(
         self, wheel: Wheel, old: sbom.Recorded | None, copies: Mapping[str, identify.Copy]
@@ -127,11 +134,10 @@ class Assembler:
             outdated += identify.added_before(wheel, old, self._sdk.plan)
         return outdated
 
-    def _proven(self, wheel: Wheel, files: Inventory, outdated: list[str]) -> Earned:
+    def _proven(self, wheel: Wheel, files: Inventory, outdated: list[str]) -> Verdict:
         verdict = prove(files, self._sdk, gone=outdated, isa_level=self._isa_level, wheel=wheel)
         changes = remarks.changes(wheel, files, set(outdated))
-        has_lookups = not verdict.users and bool(lookups_of(wheel, self._sdk, files).modules)
-        caveats = remarks.caveats(self._sdk, files, verdict, has_lookups=has_lookups)
+        caveats = remarks.caveats(self._sdk, files, verdict)
         for note in (*changes, *verdict.notes, *caveats):
             self._report(note)
         if verdict.problems:
@@ -139,7 +145,7 @@ class Assembler:
                 "the wheel would not load", where=wheel.path, problems=verdict.problems
             )
         require_data(wheel, self._sdk, files, self._report)
-        return verdict.tag
+        return verdict
 
     @cached_property
     def _shared(self) -> Inventory:

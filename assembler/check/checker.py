@@ -12,12 +12,13 @@ from xpusdk.assembler.assemble import require_platform
 from xpusdk.assembler.check.files import Comparison
 from xpusdk.assembler.check.records import has_todays_wiring
 from xpusdk.assembler.generate import sbom, version_module
-from xpusdk.assembler.generate.paths_module import hooked_before, lookups_of
-from xpusdk.assembler.inventory import File, Role, own_files
+from xpusdk.assembler.generate.paths_module import hooked_before
+from xpusdk.assembler.inventory import File, Inventory, Role, own_files
 from xpusdk.assembler.plan import identify
 from xpusdk.assembler.plan.split import is_shared, sdk_for_split, shared_name, upgrade_notes
 from xpusdk.assembler.proof.loading import Finding, system_of
 from xpusdk.assembler.proof.paths import lost_data
+from xpusdk.assembler.proof.reach import unreached
 from xpusdk.assembler.proof.remarks import caveats
 from xpusdk.assembler.proof.tag import Earned, manylinux_tag, require_earned
 from xpusdk.assembler.proof.verdict import Verdict, prove
@@ -92,10 +93,7 @@ def check_wheel(
         wheel=wheel,
     )
     if sdk and not is_shared(wheel.name, recorded):
-        has_lookups = bool(hooked_before(wheel) and lookups_of(wheel, sdk, files).modules)
-        remarks = caveats(sdk, files, verdict, has_lookups=has_lookups)
-        notes += (note for note in remarks if note.level == "warning")
-        notes += lost_data(wheel, sdk, files)
+        notes += _would_not_work(wheel, sdk, files, verdict)
     if (
         recorded
         and not has_todays_wiring(recorded)
@@ -104,6 +102,21 @@ def check_wheel(
         notes += upgrade_notes(other, [p for p in recorded.files if ".dist-info/" not in p])
     problems += [*verdict.problems, *_unearned_tags(wheel, verdict, arch, sdk)]
     return Judgement(problems, [*notes, *verdict.notes], tag=verdict.tag)
+
+
+def _would_not_work(
+    wheel: Wheel, sdk: ResolvedSdk, files: Inventory, verdict: Verdict
+) -> Iterator[Note]:
+    """What `wheel` warns of, and what it refuses. Releases up to 0.3.0 wrote such wheels."""
+    for finding in (
+        *caveats(sdk, files, verdict),
+        *unreached(wheel, sdk, files, verdict, is_hooked=bool(hooked_before(wheel))),
+        *lost_data(wheel, sdk, files),
+    ):
+        if isinstance(finding, XpusdkError):
+            yield Note(finding.what, "warning")
+        elif finding.level == "warning":
+            yield finding
 
 
 def _against_the_plan(wheel: Wheel, plan: Plan) -> Iterator[XpusdkError]:

@@ -143,7 +143,10 @@ def lookups_in(
 def _of_components(sdk: ResolvedSdk) -> dict[str, Library]:
     """By link name, the libraries that were asked for, without those of their dependencies."""
     libraries, components = sdk.libraries.distinct.items(), sdk.plan.components
-    return {library_stem(n): e for n, e in libraries if e.entry.component in components}
+    own = {library_stem(n): e for n, e in libraries if e.entry.component in components}
+    # A package may have only the link name, and take the file from one of its dependencies.
+    linked = (name for name in sdk.usage.link if name in sdk.libraries)
+    return own | {library_stem(n): sdk.catalog.canonical(sdk.libraries[n]) for n in linked}
 
 
 def library_parts(sdk: ResolvedSdk, libraries: Inventory, prefix: str | None) -> str:

@@ -31,8 +31,17 @@ def python_sources(wheel: Wheel) -> Iterator[tuple[str, bytes]]:
 
 def named_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
     """Return the libraries that a module may open, by a name or as the end of a path."""
-    names = (name.decode() for name in _FILE_NAME.findall(source))
-    return sdk.catalog.named_by(names) | asked_for_in(source, sdk)
+    return sdk.catalog.named_by(file_names_in(source)) | asked_for_in(source, sdk)
+
+
+def file_names_in(source: bytes) -> list[str]:
+    """Return the names of shared libraries that a module's strings end with."""
+    return [name.decode() for name in _FILE_NAME.findall(source)]
+
+
+def texts_in(source: bytes) -> set[str]:
+    """Return a module's strings that are one word."""
+    return {text.decode() for text in _WHOLE_TEXT.findall(source)}
 
 
 def commands_in(source: bytes) -> set[str]:
@@ -64,7 +73,7 @@ def asked_for_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
     """Return those that it may ask the system for. `find_library` takes "v" for libv.so."""
     if not opens_libraries(source):
         return {}
-    texts = {text.decode() for text in _WHOLE_TEXT.findall(source)}
+    texts = texts_in(source)
     if b"find_library" in source or b"cffi" in source:
         texts |= {f"lib{text}.so" for text in texts}
     found = ((text, sdk.libraries.get(text) or _by_stem(text, sdk)) for text in sorted(texts))

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from xpusdk.assembler.inventory import File, Inventory
 from xpusdk.assembler.plan.python_code import python_sources
+from xpusdk.assembler.proof.loading import Finding
 from xpusdk.assembler.proof.programs import absent_programs
+from xpusdk.assembler.proof.verdict import errors_among
 from xpusdk.assembler.read.wheel import Wheel
 from xpusdk.errors import XpusdkError
-from xpusdk.events import Note, Report, ignore
+from xpusdk.events import Note, Report
 from xpusdk.lockfile import write
 from xpusdk.sdk.install_paths import usual_prefix
 from xpusdk.sdk.prefix import is_covered
@@ -25,31 +27,28 @@ def can_be_rewritten(file: File) -> bool:
 
 def require_data(wheel: Wheel, sdk: ResolvedSdk, files: Inventory, report: Report) -> None:
     """Fail on each path that will not be found, unless the project does without it."""
-    problems: list[XpusdkError] = []
-    texts = sdk.texts_read_by(f.origin for f in files.values() if f.origin and can_be_rewritten(f))
-    for place, file in files.items():
-        if file.origin and file.role != "stub":
-            can_be_told = can_be_rewritten(file) or place in texts
-            problems += _lost_paths(place, file, file.origin, sdk, can_be_told=can_be_told)
-            if unknown := _perhaps_elsewhere(file.origin, sdk):
-                text = f"{place} names {', '.join(unknown)} by conda's build prefix"
-                report(Note(f"{text}. If another package has that, add it too"))
-    problems += _lost_plugins(sdk, files)
-    problems += absent_programs(wheel, sdk, files)
+    problems = errors_among(lost_data(wheel, sdk, files), report)
     hint = None
     if lost := sorted({str(path) for each in problems for path in each.subject}):
         line = f"unused-paths = {write.value(lost)}"
         hint = f"if the project does without these paths, add `{line}` under [[uses]]"
-    if problems := [*problems, *_unmet_expectations(wheel, sdk, files)]:
+    if problems:
         raise XpusdkError("the wheel would not find its data", problems=problems, hint=hint)
 
 
-def lost_data(wheel: Wheel, sdk: ResolvedSdk, files: Inventory) -> Iterator[Note]:
-    """Yield the same as warnings. Releases up to 0.3.0 wrote such wheels."""
-    try:
-        require_data(wheel, sdk, files, ignore)
-    except XpusdkError as error:
-        yield from (Note(problem.what, "warning") for problem in error.problems)
+def lost_data(wheel: Wheel, sdk: ResolvedSdk, files: Inventory) -> Iterator[Finding]:
+    """Yield the paths and programs that will not be found."""
+    texts = sdk.texts_read_by(f.origin for f in files.values() if f.origin and can_be_rewritten(f))
+    for place, file in files.items():
+        if file.origin and file.role != "stub":
+            can_be_told = can_be_rewritten(file) or place in texts
+            yield from _lost_paths(place, file, file.origin, sdk, can_be_told=can_be_told)
+            if unknown := _perhaps_elsewhere(file.origin, sdk):
+                text = f"{place} names {', '.join(unknown)} by conda's build prefix"
+                yield Note(f"{text}. If another package has that, add it too")
+    yield from _lost_plugins(sdk, files)
+    yield from absent_programs(wheel, sdk, files)
+    yield from _unmet_expectations(wheel, sdk, files)
 
 
 def _lost_paths(

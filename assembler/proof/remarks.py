@@ -27,21 +27,13 @@ def changes(wheel: Wheel, files: Inventory, outdated: Collection[str]) -> Iterat
         yield Note(f"dropped {entry} from the search path of {abridged(paths, 1)}", "detail")
 
 
-def caveats(
-    sdk: ResolvedSdk, files: Inventory, verdict: Verdict, *, has_lookups: bool
-) -> Iterator[Note]:
-    """Yield what may keep the wheel from being used or published.
-
-    With `has_lookups`, the SDK is used by Python code that asks for a library by name.
-    """
+def caveats(sdk: ResolvedSdk, files: Inventory, verdict: Verdict) -> Iterator[Note]:
+    """Yield what may keep the wheel from being used or published."""
     yield from _unlicensed(sdk, files)
     if verdict.problems:
         return
     if not sdk.plan.toolchain:
         yield from _new_compiler(files, sdk.plan.arch)
-    is_used = verdict.users or has_lookups or sdk.plan.layout.library_module
-    if not is_used and not _is_opened(sdk, files):
-        yield from _unused_sdk(sdk)
     if verdict.tag.tag.startswith("linux_"):
         yield Note(f"the wheel earns only {verdict.tag.tag}, which PyPI does not accept")
 
@@ -67,25 +59,6 @@ def _new_compiler(files: Inventory, arch: str) -> Iterator[Note]:
                 f"ones, run `xpusdk add toolchain gcc --glibc {dotted(DEFAULT_GLIBC)}`"
             )
             return
-
-
-def _is_opened(sdk: ResolvedSdk, files: Inventory) -> bool:
-    """Whether one of the wheel's own binaries gives dlopen the name of a library that ships."""
-    shipped = {file.origin.value for file in files.values() if file.origin}
-    own = (file.binary for file in files.values() if file.role == "own" and file.binary)
-    opened = (each for binary in own for each in sdk.catalog.opened_by(binary).values())
-    return any(each.fingerprint in shipped for each in opened)
-
-
-def _unused_sdk(sdk: ResolvedSdk) -> Iterator[Note]:
-    if sdk.usage.dlopen:
-        yield Note("nothing in the wheel links the SDK, so it is used only if it is dlopen'ed")
-    elif sdk.usage.libraries and not any(map(sdk.is_static, sdk.usage.link)):
-        yield Note(
-            "nothing in the wheel links the SDK. Compile against it first; or for ctypes and "
-            "cffi, set `library-module` under [wheel]",
-            "warning",
-        )
 
 
 def _replaced_files(wheel: Wheel, files: Inventory, outdated: Collection[str]) -> Iterator[Note]:

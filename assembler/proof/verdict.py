@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from posixpath import basename
 from typing import NamedTuple
 
 from xpusdk.assembler.inventory import Inventory
 from xpusdk.assembler.proof.build_flags import harmful_flags
 from xpusdk.assembler.proof.loading import (
+    Finding,
     Graph,
     Missing,
     static_tls,
@@ -21,7 +22,7 @@ from xpusdk.assembler.proof.symbols import SymbolProof
 from xpusdk.assembler.proof.tag import Earned, earned_tag
 from xpusdk.assembler.read.wheel import Wheel
 from xpusdk.errors import XpusdkError
-from xpusdk.events import Note
+from xpusdk.events import Note, Report
 from xpusdk.sdk.libraries import library_stem
 from xpusdk.sdk.manylinux import other_users
 from xpusdk.sdk.resolved import ResolvedSdk
@@ -78,6 +79,17 @@ def prove(
             *symbols.missing,
         ],
     )
+
+
+def errors_among(findings: Iterable[Finding], report: Report) -> list[XpusdkError]:
+    """Report the notes, and return the rest."""
+    errors = []
+    for finding in findings:
+        if isinstance(finding, Note):
+            report(finding)
+        else:
+            errors.append(finding)
+    return errors
 
 
 def _left_out(graph: Graph) -> Iterator[Note]:

@@ -263,19 +263,19 @@ class _Job(NamedTuple):
         if given.python and (plan.toolchain or given.python.folder):
             options = options._replace(python=given.python.release)
         _require_installable_providers(given.reader, plan)
-        assemblies = self._assemble_one(assemblers.get(plan, options), given.reader)
+        assemblies = self._assemble_one(assemblers.get(plan, options), given)
         if options.split and plan != self.plan:
             # That was the proof for this Python. One shared wheel must serve them all.
-            return self._assemble_one(assemblers.get(self.plan, options), given.reader)
+            return self._assemble_one(assemblers.get(self.plan, options), given)
         return assemblies
 
-    def _assemble_one(self, assembler: Assembler, reader: WheelReader) -> list[Assembly]:
-        scratch = self.client.store.new_folder()
+    def _assemble_one(self, assembler: Assembler, given: _Input) -> list[Assembly]:
+        reader, scratch = given.reader, self.client.store.new_folder()
         assembler.anticipate(reader)
         built = read_whole(reader, scratch, KeptBinaries(self.client.store.cache))
         recorded = sbom.of_wheel(reader)
         try:
-            assemblies = assembler.assemble(built, recorded)
+            assemblies = assembler.assemble(built, recorded, is_our_build=bool(given.python))
         except OtherSdkError as error:
             lockfile, stored = self.project.lockfile, self.client.stored_sdk
             error.hint = hint_for_other_sdk(built, recorded, lockfile, self.plan, stored)

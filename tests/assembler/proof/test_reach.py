@@ -1,0 +1,101 @@
+"""A wheel whose code has no way to its private libraries would run without them."""
+
+from pathlib import Path
+
+import pytest
+
+from standin.compiler import shared_library
+from support.commands import cli, fails, python
+from support.indexes import conda_package
+from support.vendor import compiled
+from support.wheels import assemble, make_wheel, unpacked
+
+USES = 'link = ["libv.so"]\nprivate = ["*"]'
+OPENS_LATER = "import ctypes\nNAME = %r\ndef v(): return ctypes.CDLL(NAME).v()"
+
+
+def pure(source=""):
+    return make_wheel({"paddle/__init__.py": source}, "py3-none-any")
+
+
+def test_a_build_that_skipped_its_extension_is_refused_until_the_lockfile_says_why(vendor):
+    vendor.library()
+    vendor.lock(USES)
+    Path("paddle").mkdir()
+    Path("paddle/__init__.py").touch()
+    Path("setup.py").write_text(
+        "from setuptools import *\nsetup(name='paddle', packages=['paddle'])"
+    )
+    build = ("wheel", ".", "--no-build-isolation", "--no-test")
+    message = fails(*build)
+    assert "nothing in the wheel links or opens libv.so.1" in message
+    assert "skipped an optional extension" in message
+    assert not list(Path().glob("wheelhouse/*.whl"))
+    line = 'dlopen = { "libv.so.1" = [] }'
+    assert line in message
+    vendor.lock(f"{USES}\n{line}")
+    cli(*build)
+    cli("check", "--strict", *Path("wheelhouse").iterdir())
+
+
+def test_an_extension_with_its_own_copy_is_refused(vendor):
+    vendor.library()
+    vendor.lock(USES)
+    compiled(vendor.package / "ext.so", "int v(void) { return 9; }")
+    assert "has taken another copy" in fails("wheel", vendor.wheel())
+
+
+def test_a_library_with_a_public_name_may_serve_another_package(vendor):
+    vendor.library()
+    vendor.lock()
+    compiled(vendor.package / "ext.so", "int other;")
+    assert "warning: nothing in the wheel links the SDK" in cli("wheel", vendor.wheel()).stderr
+
+
+def test_a_given_wheel_with_no_binary_may_only_carry_the_library(vendor):
+    vendor.library()
+    vendor.lock(USES)
+    assert "links or opens libv.so.1" in fails("check", "--strict", assemble(pure()))
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("name", ["libv-17.so", "libv.so.2", "libv2.so.0"])
+def test_a_name_with_another_version_is_refused_until_a_link_answers_it(vendor, name):
+    vendor.library()
+    vendor.lock(USES)
+    wheel = pure(OPENS_LATER % name)
+    message = fails("wheel", wheel)
+    assert f"paddle/__init__.py asks for {name}, and the SDK has only libv.so.1" in message
+    line = f'symlink = {{ "lib/{name}" = "libv.so.1" }}'
+    assert line in message
+    vendor.lock(USES, step=line)
+    assert (
+        python("import paddle; print(paddle.v())", site=unpacked(assemble(wheel))).stdout == "1\n"
+    )
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"paddle/names.py": "OTHERS = ['libv.so.1']"},
+        {
+            "paddle/names.py": "SHORT = 'v'",
+            "paddle/find.py": "from ctypes.util import find_library",
+        },
+    ],
+)
+def test_another_version_may_be_one_choice_among_several(vendor, more):
+    vendor.library()
+    vendor.lock(USES)
+    cli("wheel", make_wheel({"paddle/__init__.py": OPENS_LATER % "libv.so.0", **more}))
+
+
+def test_a_computed_name_finds_a_library_whose_file_is_in_a_dependency():
+    library = shared_library("int v(void) { return 3; }", soname="libv.so.13")
+    conda_package("libv13", "1", {"lib/libv.so.13": library})
+    conda_package("libv", "1", {"lib/libv.so": "INPUT(libv.so.13)"}, "libv13")
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    cli("add", "v", "conda:libv", "--channel", "channel")
+    wheel = assemble(pure("import ctypes\ndef v(): return ctypes.CDLL('lib%s.so' % chr(118)).v()"))
+    assert python("import paddle; print(paddle.v())", site=unpacked(wheel)).stdout == "3\n"
