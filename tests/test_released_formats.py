@@ -101,3 +101,13 @@ def test_data_lookups_tools_and_pythons(release):
         assert (
             python("import paddle; print(paddle.v())", site=unpacked(each, folder)).stdout == "7\n"
         )
+
+
+@pytest.mark.parametrize("release", RELEASES[3:], ids=lambda folder: folder.name)
+def test_a_private_name_in_the_wheels_own_binary(release, loaders):
+    shutil.copytree(release / "own-plugin/mirror", "mirror")
+    (wheel,) = release.glob("own-plugin/*.whl")
+    cli("check", "--strict", wheel)
+    shutil.copy(release / "own-plugin/sdk.lock.toml", ".")
+    for folder, each in (("old", wheel), ("new", assemble(wheel))):
+        assert loaders[0].call(unpacked(each, folder) / "paddle/ext.so").stdout == "5 "
