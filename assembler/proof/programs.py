@@ -22,7 +22,7 @@ from xpusdk.elf.binary import Binary
 from xpusdk.elf.opened_names import places_of
 from xpusdk.errors import XpusdkError
 from xpusdk.sdk.conda import index_of
-from xpusdk.sdk.prefix import package_of
+from xpusdk.sdk.prefix import package_in
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import matches
 
@@ -77,13 +77,13 @@ def _of_libraries(
         for place, file in files.items()
         if file.binary and file.origin and file.role != "stub"
     }
-    linked = {package_of(component) for _, component in binaries.values()}
+    linked = {package_in(component) for _, component in binaries.values()}
     # A package such as curl is the usual way to depend on libcurl.
     linked |= {name.removeprefix("lib") for name in linked}
     for place, (binary, component) in binaries.items():
         if component in sdk.contents and _starts_programs(binary):
             unlinked = _dependencies(sdk, component) - linked
-            programs = [name for name, owner in owners.items() if package_of(owner) in unlinked]
+            programs = [name for name, owner in owners.items() if package_in(owner) in unlinked]
             # A constant is the name, or a command line that starts with it.
             named = places_of(binary, programs, end=b"\0 ")
             yield from ((place, name) for name in sorted({*named.values()}))

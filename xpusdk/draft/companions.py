@@ -15,7 +15,7 @@ from posixpath import dirname, normpath
 from xpusdk.draft.pkg_config import Module, modules_of, reached_from
 from xpusdk.draft.project_files import ProjectFiles, included_by
 from xpusdk.lockfile.model import Usage
-from xpusdk.sdk.build_needs import BuildNeed, name_stem, package_of
+from xpusdk.sdk.build_needs import BuildNeed, name_of_package, name_stem
 from xpusdk.sdk.conda import merged_prefix
 from xpusdk.sdk.libraries import Libraries, Library
 from xpusdk.sdk.tree import Tree, join
@@ -23,7 +23,7 @@ from xpusdk.sdk.tree import Tree, join
 
 def own_packages(parts: Mapping[str, Tree]) -> dict[str, Tree]:
     """Return the first package, and those that are further parts of the same project."""
-    stems = {name: name_stem(package_of(files)) for name, files in parts.items()}
+    stems = {name: name_stem(name_of_package(files)) for name, files in parts.items()}
     return {name: parts[name] for name in parts if stems[name] == next(iter(stems.values()))}
 
 
@@ -54,8 +54,8 @@ def unmet_needs(
     ]
     unmet = [need for need in dict.fromkeys(needs) if not need.path_in(prefix)]
     if linked and not any(files.is_folder("include") for files in own.values()):
-        unmet.insert(0, BuildNeed("headers", package_of(parts[main]), main))
-    return [need._replace(source=package_of(parts[need.source])) for need in unmet]
+        unmet.insert(0, BuildNeed("headers", name_of_package(parts[main]), main))
+    return [need._replace(source=name_of_package(parts[need.source])) for need in unmet]
 
 
 def _modules_behind(prefix: Tree, own: Mapping[str, Tree]) -> list[Module]:

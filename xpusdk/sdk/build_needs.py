@@ -61,14 +61,14 @@ class BuildNeed(NamedTuple):
         return {name_stem(each) for name in names for each in (name, name.partition("-")[0])}
 
 
-def package_of(files: Tree) -> str:
+def name_of_package(files: Tree) -> str:
     """Return a conda package's name."""
     return str(index_of(files).get("name"))
 
 
 def by_package(contents: Mapping[str, Tree]) -> dict[str, Tree]:
     """Return the files of conda packages by their names."""
-    return {package_of(files): files for files in contents.values()}
+    return {name_of_package(files): files for files in contents.values()}
 
 
 def name_stem(name: str) -> str:

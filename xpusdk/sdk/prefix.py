@@ -157,7 +157,7 @@ class Prefix:
         """What the file's own package has in a folder that all packages share."""
         for inner in (f"{folder}/{name}" for name in self.packages.names_in(folder)):
             owners = (self.packages.entries[each].component for each in self.packages.walk(inner))
-            if package_of(user.component) in map(package_of, owners):
+            if package_in(user.component) in map(package_in, owners):
                 yield inner
 
     def _included_by(self, path: str) -> Iterator[str]:
@@ -203,6 +203,6 @@ def fixed_part(rest: str) -> str:
     return normpath(dirname(fixed) if has_format else fixed).strip("/")
 
 
-def package_of(component: str) -> str:
+def package_in(component: str) -> str:
     """Return the conda package in an archive's name, such as zlib in proj/zlib."""
     return component.rpartition("/")[2]
