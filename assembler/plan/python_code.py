@@ -13,10 +13,12 @@ from xpusdk.sdk.resolved import ResolvedSdk
 PATHS_MODULE = "_sdk_paths"
 _FILE_NAME = re.compile(rb"""["'/]([\w.+-]{1,200}\.so(?:\.\d+)*)["']""")
 _WHOLE_TEXT = re.compile(rb"""["']([\w.+-]{1,200})["']""")
+_RUNNING_CALL = rb"\b(?:Popen|run|call|check_\w+|which)\("
 _FIRST_WORD = re.compile(
-    rb"""(?:\[(?:\s*[\w.]+\()?|\b(?:Popen|run|call|check_\w+|which)\()"""
-    rb"""\s*["']([\w.+-]+)(?:["']\s*[,)]| )"""
+    rb"""(?:\[(?:\s*[\w.]+\()?|%s)\s*["']([\w.+-]+)(?:["']\s*[,)]| )""" % _RUNNING_CALL
 )
+# Outside such a call, a list of one word looks like a subscript.
+_ONLY_WORD = re.compile(_RUNNING_CALL + rb"""\s*\[\s*["']([\w.+-]+)["']\s*\]""")
 _ASSIGNED_WORD = re.compile(rb"""\w ?= ?(?:[\w.]*Path\()?["']([\w.+-]{1,200})["']""")
 _OPENING_CALL = re.compile(rb"\b(CDLL|PyDLL|LoadLibrary|find_library|dlopen)\b")
 
@@ -51,7 +53,7 @@ def commands_in(source: bytes) -> set[str]:
     """
     if not starts_processes(source):
         return set()
-    return {name.decode() for name in _FIRST_WORD.findall(source)}
+    return {name.decode() for name in (*_FIRST_WORD.findall(source), *_ONLY_WORD.findall(source))}
 
 
 def starts_processes(source: bytes) -> bool:

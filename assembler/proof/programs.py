@@ -23,6 +23,7 @@ from xpusdk.elf.opened_names import places_of
 from xpusdk.errors import XpusdkError
 from xpusdk.sdk.conda import index_of
 from xpusdk.sdk.prefix import package_in
+from xpusdk.sdk.python_syntax import for_linux
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import matches
 
@@ -61,11 +62,15 @@ def _of_modules(
         sdk.plan.layout.library_module or any(map(opens_libraries, sources.values()))
     )
     counts_variables = has_no_other_way and any(map(starts_processes, sources.values()))
+
+    def run_by(source: bytes) -> set[str]:
+        assigned = assigned_words_in(source) if counts_variables else set()
+        return programs & (commands_in(source) | assigned)
+
     for module, source in sources.items():
-        words = commands_in(source)
-        if counts_variables:
-            words |= assigned_words_in(source)
-        yield from ((module, name) for name in sorted(programs & words))
+        # Parsing is slow, so it is only for the modules that name a program.
+        if run_by(source):
+            yield from ((module, name) for name in sorted(run_by(for_linux(source))))
 
 
 def _of_libraries(

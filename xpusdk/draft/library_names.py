@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import tomli
+
+from xpusdk.sdk.python_syntax import parsed
 
 # v, libv, libv.so.1, or a module of pkg-config with its version.
 _NAME = re.compile(r"(\w[\w.+-]*?)(?:\.a|\.so(?:\.\d+)*)?(?: *[<>=]=? *\d[\w.]*)?")
@@ -53,13 +54,7 @@ def _strings_of(file_name: str, text: str) -> Iterable[str]:
 
 
 def _of_python(text: str) -> Iterator[str]:
-    try:
-        with warnings.catch_warnings():
-            # Such as those about an escape sequence, which are not ours to give.
-            warnings.simplefilter("ignore")
-            pending: list[ast.AST] = [ast.parse(text)]
-    except (SyntaxError, ValueError):
-        return
+    pending: list[ast.AST] = [parsed(text)]
     for node in pending:
         match node:
             case ast.Expr(value=ast.Constant()) | ast.keyword(arg="keywords"):

@@ -9,6 +9,8 @@ from pathlib import Path
 from posixpath import join, normpath
 from typing import NamedTuple
 
+from xpusdk.sdk.python_syntax import parsed
+
 # These lead to the same place as their first argument, and then join the others to it.
 _JOINERS = {
     *("Path", "PurePath", "join", "joinpath", "str", "fspath"),
@@ -50,10 +52,7 @@ def expectations(module: str, source: bytes, folders: Iterable[str]) -> Iterator
 
 
 def _paths_built_in(module: str, source: bytes) -> list[str]:
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return []
+    tree = parsed(source)
     variables = {"__file__": module}
     assignments = (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.AnnAssign))
     for node in sorted(assignments, key=lambda node: node.lineno):

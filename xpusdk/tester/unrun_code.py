@@ -10,6 +10,7 @@ from pathlib import Path
 from xpusdk.assembler.plan.python_code import PATHS_MODULE
 from xpusdk.errors import XpusdkError
 from xpusdk.sdk.libraries import is_library_name
+from xpusdk.sdk.python_syntax import parsed
 from xpusdk.tester.edits import python_edit
 from xpusdk.tester.scene import Scene, stem_of
 from xpusdk.tester.trace import LibraryRequest
@@ -49,12 +50,8 @@ def never_reached(
 def _names_asked_in(source: str) -> Iterator[tuple[str, str]]:
     if not _CALL_BY_NAME.search(source):
         return
-    try:
-        calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-    except (SyntaxError, ValueError):
-        return
     # Parsed, so that comments and docstrings do not count.
-    for call in calls:
+    for call in (node for node in ast.walk(parsed(source)) if isinstance(node, ast.Call)):
         if found := _CALL_BY_NAME.match(ast.unparse(call).removeprefix(_owner_of(call))):
             yield f"lib{found[2]}.so" if found[1] == "find_library" else found[2], found[1]
 

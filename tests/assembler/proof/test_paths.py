@@ -80,15 +80,29 @@ def test_other_paths_need_no_word(vendor, path, held):
     ],
 )
 def test_pure_python_that_runs_a_program_of_its_package_is_refused(command):
-    library = shared_library("int v;", soname="libv.so")
-    conda_package("v", "1", {"lib/libv.so": library, "bin/v-config": "#!/bin/sh", "bin/key": ""})
-    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
-    cli("add", "v", "conda:v", "--channel", "channel")
+    add_package_with_programs()
     source = f"import subprocess\ncommand = {command}\nvalue = {{}}['key']"
     wheel = make_wheel({"paddle/find.py": source}, "py3-none-any")
     assert 'unused-paths = ["bin/v-config"]' in fails("wheel", wheel)
     replace_in("sdk.lock.toml", "[wheel]", '[[uses]]\nunused-paths = ["bin/v-config"]\n[wheel]')
     cli("wheel", wheel)
+
+
+def test_a_program_that_is_run_only_on_another_system_is_not_needed():
+    add_package_with_programs()
+    source = (
+        "import subprocess, sys\nif sys.platform %s 'darwin':\n    subprocess.run(['v-config'])"
+    )
+    cli("wheel", make_wheel({"paddle/find.py": source % "=="}, "py3-none-any"))
+    wheel = make_wheel({"paddle/find.py": source % "!="}, "py3-none-any")
+    assert "runs v-config" in fails("wheel", wheel)
+
+
+def add_package_with_programs():
+    library = shared_library("int v;", soname="libv.so")
+    conda_package("v", "1", {"lib/libv.so": library, "bin/v-config": "#!/bin/sh", "bin/key": ""})
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    cli("add", "v", "conda:v", "--channel", "channel")
 
 
 RUNS = 'int %s(char *); int v(void) { return %s("%s"); }'
