@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from posixpath import basename
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from xpusdk.assembler.plan.python_code import asked_for_in, python_sources
 from xpusdk.assembler.read.metadata import requirements_in
 from xpusdk.assembler.read.wheel import Wheel, glibc_arch
 from xpusdk.elf.binary import Binary, code_hash
 from xpusdk.elf.symbols import demangled
 from xpusdk.errors import XpusdkError
-from xpusdk.sdk.libraries import without_hash
+from xpusdk.events import Note
+from xpusdk.sdk.libraries import Library, without_hash
 from xpusdk.sdk.manylinux import CXX_RUNTIME, is_system
+from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import abridged
 
 _NAMED = 5
@@ -38,6 +41,38 @@ def clashes(wheel: Wheel, other: Wheel) -> list[XpusdkError]:
             *_joined_runtimes(first, second),
         ]
     return found
+
+
+def second_copies(halves: Sequence[Wheel], other: Wheel, sdk: ResolvedSdk) -> Iterator[Note]:
+    """Warn if `other` builds on the wheel, and gets the wheel's main library from the host.
+
+    It probably takes the wheel's objects, and one copy does not know those of the other.
+    """
+    wheel = halves[0]
+    if not _requirements_on(wheel, other):
+        return
+    shipped = {name for half in halves for name in _by_soname(half)}
+    plain = set(map(without_hash, shipped))
+    linked = (sdk.libraries[name].name for name in sdk.usage.link if name in sdk.libraries)
+    main = {name for name in linked if name in plain - shipped}
+    held = shipped | set(map(without_hash, _by_soname(other)))
+    for path, library in _libraries_asked_for(other, sdk):
+        copies = main & {library.name, *library.binary.needed}
+        if copies and library.name not in held:
+            name = min(copies)
+            yield Note(
+                f"{other.path.name} builds on this wheel, and {path} takes {library.name} from the "
+                f"host. The process then has a second {name}, which cannot use this wheel's "
+                "objects",
+                "warning",
+            )
+
+
+def _libraries_asked_for(wheel: Wheel, sdk: ResolvedSdk) -> Iterator[tuple[str, Library]]:
+    for path, source in python_sources(wheel):
+        yield from ((path, each) for each in dict.fromkeys(asked_for_in(source, sdk).values()))
+    for path, binary in wheel.binaries.items():
+        yield from ((path, each) for each in map(sdk.libraries.get, binary.needed) if each)
 
 
 def _other_machine(wheel: Wheel, other: Wheel) -> Iterator[XpusdkError]:
@@ -67,19 +102,20 @@ def _shared_paths(wheel: Wheel, other: Wheel) -> Iterator[XpusdkError]:
 
 
 def _excluded(wheel: Wheel, other: Wheel) -> Iterator[XpusdkError]:
-    for line in requirements_in(wheel.read(f"{wheel.dist_info}/METADATA") or b""):
+    for line, wanted in _requirements_on(other, wheel).items():
+        # A marker depends on the environment, which is not known.
+        if not wanted.marker and not wanted.specifier.contains(other.name.version, True):
+            yield XpusdkError(f"{wheel.path.name} requires {line}, and not {other.name.version}")
+
+
+def _requirements_on(wheel: Wheel, user: Wheel) -> dict[str, Requirement]:
+    found = {}
+    for line in requirements_in(user.read(f"{user.dist_info}/METADATA") or b""):
         with suppress(InvalidRequirement):
             wanted = Requirement(line)
-            # A marker depends on the environment, which is not known.
-            is_about_it = canonicalize_name(wanted.name) == canonicalize_name(other.name.project)
-            if (
-                is_about_it
-                and not wanted.marker
-                and not wanted.specifier.contains(other.name.version, True)
-            ):
-                yield XpusdkError(
-                    f"{wheel.path.name} requires {line}, and not {other.name.version}"
-                )
+            if canonicalize_name(wanted.name) == canonicalize_name(wheel.name.project):
+                found[line] = wanted
+    return found
 
 
 def _shared_names(wheel: Wheel, other: Wheel) -> Iterator[XpusdkError]:

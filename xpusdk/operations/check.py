@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.assembler.check.checker import Judgement, ReadWheel, check_wheel, is_unrelated
-from xpusdk.assembler.check.neighbours import clashes
+from xpusdk.assembler.check.neighbours import clashes, second_copies
 from xpusdk.assembler.generate import sbom
 from xpusdk.assembler.plan.split import is_shared, shared_wheel_of
 from xpusdk.assembler.proof.tag import isa_level
@@ -146,8 +146,12 @@ class _Checker:
             shared = self._read_and_keep(partner) if partner else None
             sdk, level = self._sdk(plan) if plan else None, self._rules.isa_level
             judgement = check_wheel(read, sdk, scratch, shared=shared, isa_level=level)
-            for half in filter(None, (read, shared)):
-                judgement.problems.extend(self._clashes(half.wheel))
+            halves = [half.wheel for half in (read, shared) if half]
+            for half in halves:
+                judgement.problems.extend(self._clashes(half))
+            if sdk:
+                for other in self._neighbours:
+                    judgement.notes.extend(second_copies(halves, other, sdk))
             return plan, judgement
 
     def _clashes(self, wheel: Wheel) -> Iterator[XpusdkError]:

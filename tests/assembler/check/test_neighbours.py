@@ -11,7 +11,7 @@ from standin.compiler import shared_library
 from standin.real import real_wheel
 from support.commands import cli, fails, need, run, said
 from support.vendor import CALLS_V, Vendor, compiled
-from support.wheels import make_wheel, unpacked
+from support.wheels import assemble, make_wheel, unpacked
 
 COUNTER = (
     'inline int &count() { static int n; return n; }\nextern "C" int v() { return ++count() + %d; }'
@@ -137,3 +137,27 @@ def test_real_wheels_that_import_together_raise_no_alarm():
         site, *_ = [unpacked(wheel) for wheel in wheels.values()]
         for one, other in itertools.permutations(wheels, 2):
             run(sys.executable, "-S", "-c", f"import {one}, {other}", env={"PYTHONPATH": str(site)})
+
+
+def companion(files, requires="paddle"):
+    metadata = f"Metadata-Version: 2.1\nName: more\nVersion: 1.0\nRequires-Dist: {requires}\n"
+    return make_wheel({**files, "more-1.0.dist-info/METADATA": metadata}, name="more")
+
+
+def test_a_companion_that_would_load_a_second_copy_gets_a_warning(vendor):
+    library = vendor.library()
+    extra = vendor.library("libextra.so.1", "int v(void); int extra(void) { return v(); }", library)
+    vendor.library("libapart.so.1", "int apart;")
+    linking = vendor.extension().read_bytes()
+    vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
+    check = ("check", "--strict", assemble(vendor.wheel()), "--beside")
+
+    def opening(name):
+        return {"more/find.py": f"import ctypes.util\nctypes.util.find_library('{name}')"}
+
+    for files in (opening("extra"), opening("v"), {"more/ext.so": linking}):
+        assert "a second libv.so.1" in fails(*check, companion(files))
+        cli(*check, companion(files, requires="numpy"))
+    cli(*check, companion(opening("apart")))
+    own = {f"more/{each.name}": each.read_bytes() for each in (extra, library)}
+    cli(*check, companion({**opening("extra"), **own}))
