@@ -43,6 +43,8 @@ def test_libraries_go_into_the_projects_real_package(package):
         ('packages = ["mariadb"]  # names for pkg-config', "Real"),
         ('setup(packages=["mapped"], package_dir={"mapped": "lib"})', "mapped"),
         ('setup(packages=["mapped"], package_dir=dict(mapped="lib"))', "mapped"),
+        ('DATA = {"package_dir": {"game": "src/Real", "game.sub": "src/Real/sub"}}', "game"),
+        ('setup(package_dir={"": "src"})', "Real"),
     ],
 )
 def test_a_name_in_setup_py_counts_only_if_it_is_a_package(setup, package):

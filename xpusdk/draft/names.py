@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import reduce
@@ -20,6 +20,8 @@ _NOT_PACKAGES = re.compile(
 _SOURCE_FOLDERS = ("lib", "src", "python", "source")
 # The first argument of setuptools' Extension, or of a class that is derived from it.
 _EXTENSION = re.compile(r"""Extension\(\s*(?:name\s*=\s*)?["']([\w.]+)["']""")
+# An item of `package_dir`, as Python or setup.cfg spells it.
+_PACKAGE_DIR = re.compile(r"""(?<![\w.])(\w+)["']? *[:=] *["']?([\w./-]*)""")
 # Where each backend is told the packages, below [tool].
 _PACKAGE_KEYS = (
     ("setuptools", "packages"),
@@ -36,7 +38,9 @@ def library_dir_for(folder: Path) -> str:
     """Return where the project in this folder should get its libraries."""
     stated = next(_project_names(folder), None)
     name = re.sub(r"\W", "_", stated or folder.name).lower() or "package"
-    setup, on_disk = _text(folder / "setup.py"), _packages_on_disk(folder)
+    setup = _text(folder / "setup.py")
+    renamed = _package_dirs(folder, setup)
+    on_disk = [renamed.get(each, each) for each in _packages_on_disk(folder)]
     extensions = _EXTENSION.findall(setup)
     if namesake := next((each for each in on_disk if each.lower() == name), None):
         return f"{namesake}/libs"
@@ -45,7 +49,7 @@ def library_dir_for(folder: Path) -> str:
         return f"{name}.libs"
     packages = [
         *(each.partition(".")[0] for each in extensions if "." in each),
-        *_listed_packages(setup, on_disk),
+        *_listed_packages(setup, on_disk, renamed.values()),
         *_declared_packages(folder),
         *_likely_packages(folder, setup, on_disk, name),
     ]
@@ -60,11 +64,21 @@ def _text(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
-def _listed_packages(setup: str, on_disk: list[str]) -> Iterator[str]:
+def _package_dirs(folder: Path, setup: str) -> dict[str, str]:
+    """The top package that setuptools makes of a folder in `package_dir`, by the folder's name."""
+    tables = [
+        *re.findall(r"""\bpackage_dir["']?\s*[=:]([^})]*)""", setup),
+        *re.findall(r"(?m)^package_dir *=(.*(?:\n[ \t].*)*)", _text(folder / "setup.cfg")),
+        str(_in_pyproject(folder, "tool", "setuptools", "package-dir")),
+    ]
+    pairs = (pair for table in tables for pair in _PACKAGE_DIR.findall(table))
+    return {Path(place).name: package for package, place in pairs}
+
+
+def _listed_packages(setup: str, on_disk: list[str], mapped: Collection[str]) -> Iterator[str]:
     """A variable called `packages` may list other things, so the name needs a second sign."""
     for name in re.findall(r"""\bpackages\s*=\s*\[\s*["'](\w+)""", setup):
-        is_mapped = re.search(rf"""\bpackage_dir\s*=[^}})]*\b{name}["']?\s*[:=]""", setup)
-        if name in on_disk or is_mapped or not on_disk:
+        if name in on_disk or name in mapped or not on_disk:
             yield name
 
 
