@@ -208,3 +208,12 @@ def test_a_real_free_threaded_python_builds_and_imports_its_wheel(vendor, monkey
     assert (
         cli(probe[0], "--lockfile", folder / "sdk.lock.toml", *probe[1:], cwd=site).stdout == "11\n"
     )
+
+
+def test_a_python_that_the_project_excludes_is_refused_before_the_build(vendor):
+    vendor.library()
+    vendor.lock()
+    Path("setup.py").write_text("raise SystemExit('the build has run')")
+    for allowed, expected in ((">=3.99", "add python cpython:"), (">=3.8", "the build has run")):
+        Path("pyproject.toml").write_text(f'[project]\nrequires-python = "{allowed}"\n')
+        assert expected in fails("wheel", ".", "--no-build-isolation")

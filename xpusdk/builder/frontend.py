@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from xpusdk.builder.build_folders import in_the_copy
 from xpusdk.builder.build_paths import require_no_data_in, without_build_paths
-from xpusdk.builder.build_system import BuildSystem, build_system_of
+from xpusdk.builder.build_system import BuildSystem, build_system_of, read_pyproject
 from xpusdk.builder.clean import CleanBuild, Workshop, clean_build
 from xpusdk.builder.environment import prepended
 from xpusdk.builder.hooks import Runner, hooks_of, logged
@@ -18,11 +19,11 @@ from xpusdk.builder.isolation import new_environment, with_pinned_providers
 from xpusdk.builder.missing import way_out
 from xpusdk.builder.options import BuildOptions
 from xpusdk.builder.requirements import require_pinned_requirements, require_room_for_providers
-from xpusdk.builder.target import BuildTarget, pythons_of, target_of
+from xpusdk.builder.target import BuildTarget, Python, pythons_of, target_of
 from xpusdk.builder.toolchain import prefix_maps
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.plan import Plan
-from xpusdk.lockfile.pythons import suits
+from xpusdk.lockfile.pythons import allowed_pythons, suits
 
 ConfigSettings = dict[str, str | list[str]]
 
@@ -46,6 +47,7 @@ def build_wheels(
         if python and any(suits(name, python) for name in names):
             continue
         target = target_of(plan, python, shop.config)
+        _require_supported(target.python, folder)
         path = _build_wheel(shop, target, folder, system, options)
         names.append(path.name)
         yield BuiltWheel(path, target)
@@ -69,6 +71,22 @@ def backend_requirements(shop: Workshop, target: BuildTarget, folder: Path) -> l
         except XpusdkError:
             # It may need the host's git or shell.
             return asked(build.variables)
+
+
+def _require_supported(python: Python, folder: Path) -> None:
+    """As pip does, refuse before a long build whose wheel this Python could not install."""
+    project = read_pyproject(folder).get("project")
+    stated = project.get("requires-python") if isinstance(project, dict) else None
+    allowed = allowed_pythons(stated if isinstance(stated, str) else None)
+    version = re.sub(r"\D*([\d.]*\d).*", r"\1", python.release)
+    if not allowed.contains(version):
+        raise XpusdkError(
+            "the project is for another Python",
+            expected=f"Python {allowed}, as pyproject.toml says",
+            found=python.release,
+            hint="pin one that fits with `xpusdk add python cpython:VERSION`, "
+            "or name an interpreter with --python",
+        )
 
 
 def _build_wheel(
