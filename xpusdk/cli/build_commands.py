@@ -232,7 +232,7 @@ def _wheel_lines(result: WheelResult) -> Iterator[str]:
             if values:
                 yield f"  {label:<10} {', '.join(values)}"
         for licence, names in grouped((text, name) for name, text in each.licences.items()).items():
-            packages = ", ".join(name.rpartition("/")[2] for name in names)
+            packages = ", ".join(dict.fromkeys(name.rpartition("/")[2] for name in names))
             yield f"  {'licence':<10} {packages}: {licence}"
         yield _tag_line(each.earned_tag, each.tag_reason)
 

@@ -20,10 +20,10 @@ from xpusdk.text import byte_size
 
 _REASONS = {
     r"(s?bin|libexec)(/.*)?": "a wheel gets no programs",
-    r"share/(doc|man|info|locale|licenses|aclocal|gtk-doc)(/.*)?": "it is text for people",
+    r"share/(doc|man|info|locale|licenses|gtk-doc)(/.*)?": "it is text for people",
     r"(lib|share)/(cmake|pkgconfig|python[\d.]+)(/.*)?|.*\.(a|la)": "it is for builds",
     r"etc/conda(/.*)?": "it is for conda's environments",
-    r"share/(gir-[\d.]+|vala|gettext|gdb)(/.*)?": "it is for developers' tools",
+    r"share/(gir-[\d.]+|aclocal|vala|gettext|gdb)(/.*)?": "it is for developers' tools",
     r"share/(icons|themes|applications|thumbnailers|\w+-completion)(/.*)?": "it is for a desktop",
     r"var(/.*)?": "it is written at run time",
 }

@@ -54,4 +54,4 @@ def python_edit(name: str, scene: Scene) -> str:
 def _pin_it(name: str, scene: Scene) -> str:
     if is_declared(name, scene):
         return ""
-    return f"pin the package that has {name} with `xpusdk add`, and "
+    return f"unless a pinned package has {name}, pin one with `xpusdk add`; "
