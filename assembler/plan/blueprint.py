@@ -257,6 +257,8 @@ class _Draft:
         folders = self._folders_opened(library.binary)
         if has_gap or (plugins and binary.symbols.uses_dlopen):
             folders.insert(0, self._layout.library_dir)
+        if binary.symbols.uses_dlopen:
+            folders += [each for each in self._folders_opened_for_others if each not in folders]
         if has_gap and self._known_dir not in folders:
             folders.append(self._known_dir)
         return Wiring(
@@ -269,6 +271,13 @@ class _Draft:
     def _plugin_stems(self) -> set[str]:
         usage = self._sdk.usage
         return {library_stem(name) for name, _ in usage.dlopen if name not in usage.link}
+
+    @cached_property
+    def _folders_opened_for_others(self) -> list[str]:
+        """The loader searches the path of the library that calls dlopen, whoever asks for it."""
+        shipped = (each.library.binary for each in self._vendoring.libraries.values())
+        users = (each for each in (*self._own.values(), *shipped) if not each.symbols.uses_dlopen)
+        return sorted({folder for each in users for folder in self._folders_opened(each)})
 
     def _folders_opened(self, binary: Binary) -> list[str]:
         """The folders of the libraries that a binary probably dlopens by their bare names."""

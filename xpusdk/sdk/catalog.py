@@ -101,11 +101,13 @@ class Catalog:
         """Return the libraries that a binary names in its data, and so probably dlopens."""
         symbols = binary.symbols
         if symbols.path not in self._opened:
-            texts = []
             if symbols.uses_dlopen:
                 plain = dict(binary.plain_texts)
                 texts = [plain.get(t, t) for t in library_names_in(binary)]
                 texts += self._named_after(binary)
+            else:
+                # Another library may open them. As that is less sure, only whole strings count.
+                texts = [*self.libraries.name_places(binary).values()]
             linked = map(self.libraries.needed_as, (binary.soname or "", *binary.needed))
             loaded = {each.name for each in linked if each}
             self._opened[symbols.path] = {

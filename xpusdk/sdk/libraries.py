@@ -186,15 +186,26 @@ class Libraries(Mapping[str, Library]):
         return [name for name in self if matches(name, globs)]
 
     def name_places(self, binary: Binary) -> Mapping[TextPlace, str]:
-        """Return where a binary that uses dlopen has these libraries' names, in plain form."""
+        """Return where a binary that can open libraries has their names, in plain form."""
         if (key := (binary.symbols.path, binary.plain_texts)) not in self._name_places:
             plain, names = dict(binary.plain_texts), set[str]()
-            if binary.symbols.uses_dlopen:
+            if self._leads_to_dlopen(binary):
                 texts = library_names_in(binary)
                 names = {text for text in texts if text in plain or self.names_for(text)}
             places = places_of(binary, names).items()
             self._name_places[key] = {place: plain.get(text, text) for place, text in places}
         return self._name_places[key]
+
+    def _leads_to_dlopen(self, binary: Binary) -> bool:
+        """A library below it may have a function that passes a name on, as SDL_LoadObject does."""
+        binaries, seen = [binary], set[str]()
+        for each in binaries:
+            if each.symbols.uses_dlopen:
+                return True
+            names = {*map(without_hash, each.needed)} - seen
+            seen |= names
+            binaries += (found.binary for found in map(self.needed_as, names) if found)
+        return False
 
     def _code_with_plain_names(self, library: Library, binary: Binary) -> str | None:
         """The hash of a file's code, with the library's own text where a private name may be."""
