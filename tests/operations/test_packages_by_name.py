@@ -152,7 +152,7 @@ def test_the_draft_names_what_pkg_config_will_miss_and_no_path_of_a_header():
     }
     conda_package("v", "2", files, "w")
     draft = said(*ADD)
-    assert "its pkg-config files require proto, zlib, which the SDK tree lacks" in draft
+    assert "its pkg-config files require proto.pc, zlib.pc, which the SDK tree lacks" in draft
     assert 'link = ["libv.so"]' in draft
     assert "PREFIX" not in draft
 

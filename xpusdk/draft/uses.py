@@ -58,8 +58,9 @@ def uses_of(sdk: ResolvedSdk, component: str) -> Uses:
     remarks = list(draft.gaps(link, unloadable))
     if unmet := unmet_requirements(sdk.tree, component):
         remarks.append(
-            f"its pkg-config files require {', '.join(unmet)}, which the SDK tree lacks. If your "
-            "build fails without them, add the packages that have their headers"
+            f"its pkg-config files require {', '.join(f'{each}.pc' for each in unmet)}, which the "
+            "SDK tree lacks. If your build fails without them, add the packages that have their "
+            "headers"
         )
     if removed:
         remarks.append(f"a step removes {len(removed)} more that the glob in `plugins` would bring")
