@@ -17,7 +17,9 @@ from xpusdk.assembler.generate.import_hooks import (
 from xpusdk.assembler.inventory import File, Inventory, loader_of
 from xpusdk.assembler.plan.python_code import (
     PATHS_MODULE,
+    asked_for_across,
     asked_for_in,
+    links_public_names,
     opens_libraries,
     python_sources,
 )
@@ -111,8 +113,7 @@ def hooked_before(wheel: Wheel) -> list[str]:
 def lookups_of(wheel: Wheel, sdk: ResolvedSdk, files: Inventory) -> Lookups:
     """Return what the wheel's modules ask for. A public name that a binary has loaded is found."""
     own = [file.result for file in files.values() if file.role == "own" and file.binary]
-    is_linked = any(name in sdk.libraries for each in own if each for name in each.needed)
-    if is_linked and not sdk.plan.usage.private:
+    if links_public_names(filter(None, own), sdk):
         return Lookups()
     sources = (each for each in python_sources(wheel) if not installs_outside_site(each[0]))
     libraries = {path: each for path, each in files.items() if _is_sdk_library(each)}
@@ -129,9 +130,10 @@ def lookups_in(
     if layout_of(sdk.plan).library_module:
         return Lookups()
     paths = {file.origin.value: path for path, file in libraries.items() if file.origin}
-    usual = _of_components(sdk) if is_pure else {}
+    texts = dict(sources)
+    usual = asked_for_across(texts.values(), sdk) | _of_components(sdk) if is_pure else {}
     modules, files, uses_cffi = [], dict[str, str](), False
-    for module, source in sources:
+    for module, source in texts.items():
         asked = usual | asked_for_in(source, sdk) if opens_libraries(source) else {}
         if found := {n: paths[e.fingerprint] for n, e in asked.items() if e.fingerprint in paths}:
             modules.append(module)

@@ -13,7 +13,13 @@ from xpusdk.assembler.inventory import File, Inventory, loader_of, own_files, pr
 from xpusdk.assembler.plan.identify import Copy
 from xpusdk.assembler.plan.patch import Wiring, plan_patch
 from xpusdk.assembler.plan.private_symbols import Claim, claim_in, embedded_runtime, tags_for
-from xpusdk.assembler.plan.python_code import named_in, python_sources
+from xpusdk.assembler.plan.python_code import (
+    asked_for_across,
+    links_public_names,
+    named_in,
+    python_sources,
+    wanted_by,
+)
 from xpusdk.assembler.plan.search_path import exposed_needs
 from xpusdk.assembler.plan.split import known_library_dir
 from xpusdk.assembler.plan.vendoring import VendoredLibrary, Vendoring
@@ -142,7 +148,8 @@ class _Draft:
         if keeps_runtimes and sdk.plan.toolchain:
             beside = (path for path in self._own if dirname(path) == self._layout.library_dir)
             runtimes = {without_hash(basename(path)): path for path in beside}
-        self._resolver = sdk.resolver_for(WheelPackage(self._own, held, self._found, runtimes))
+        package = WheelPackage(self._own, held, self._found, runtimes, self._asked_in_python())
+        self._resolver = sdk.resolver_for(package)
         self._vendoring = Vendoring(
             sdk, self._resolver, self._own, self._opened_by_name, is_split=is_split
         )
@@ -217,10 +224,22 @@ class _Draft:
         """What the wheel's own code names."""
         for binary in self._own.values():
             yield from self._sdk.catalog.opened_by(binary).items()
-        if self._layout.library_module:
-            return
-        for _, source in python_sources(self._wheel):
+        for source in self._sources:
             yield from named_in(source, self._sdk).items()
+        if not self._own:
+            yield from asked_for_across(self._sources, self._sdk).items()
+
+    def _asked_in_python(self) -> list[Library]:
+        if links_public_names(self._own.values(), self._sdk):
+            return []
+        return wanted_by(self._sources, self._sdk, is_pure=not self._own)
+
+    @cached_property
+    def _sources(self) -> list[bytes]:
+        """With a library module, Python code does not ask the system."""
+        if self._layout.library_module:
+            return []
+        return [source for _, source in python_sources(self._wheel)]
 
     def _own_wiring(self, path: str, binary: Binary, *, is_linked: bool) -> Wiring:
         answers = {name: self._resolver.resolve(path, name) for name in binary.needed}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from xpusdk.assembler.read.wheel import MAX_TEXT_BYTES, Wheel
+from xpusdk.elf.binary import Binary
 from xpusdk.sdk.libraries import Library
 from xpusdk.sdk.resolved import ResolvedSdk
 
@@ -29,6 +30,12 @@ def python_sources(wheel: Wheel) -> Iterator[tuple[str, bytes]]:
         is_module = path.endswith(".py") and not path.endswith(f"{PATHS_MODULE}.py")
         if is_module and member.size <= MAX_TEXT_BYTES:
             yield path, wheel.read(path) or b""
+
+
+def links_public_names(own: Iterable[Binary], sdk: ResolvedSdk) -> bool:
+    """Return whether the wheel's binaries load the SDK under the names that ctypes asks for."""
+    is_linked = any(name in sdk.libraries for each in own for name in each.needed)
+    return is_linked and not sdk.plan.usage.private
 
 
 def named_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
@@ -80,6 +87,23 @@ def asked_for_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
         texts |= {f"lib{text}.so" for text in texts}
     found = ((text, sdk.libraries.get(text) or _by_stem(text, sdk)) for text in sorted(texts))
     return {text: sdk.catalog.canonical(library) for text, library in found if library}
+
+
+def asked_for_across(sources: Collection[bytes], sdk: ResolvedSdk) -> dict[str, Library]:
+    """Return those that a package may ask for, if one module has the name and another the call."""
+    return asked_for_in(b"\n".join(sources), sdk)
+
+
+def wanted_by(sources: Collection[bytes], sdk: ResolvedSdk, *, is_pure: bool) -> list[Library]:
+    """Return the libraries that a package must get, because its modules may ask for them.
+
+    Many dependencies are named like common words, so such a name counts only beside a call.
+    """
+    wanted = [each for source in sources for each in asked_for_in(source, sdk).values()]
+    if is_pure:
+        across = asked_for_across(sources, sdk).values()
+        wanted += (each for each in across if each.entry.component in sdk.plan.components)
+    return list(dict.fromkeys(wanted))
 
 
 def _by_stem(name: str, sdk: ResolvedSdk) -> Library | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from glob import escape
 
-from xpusdk.assembler.plan.python_code import asked_for_in
+from xpusdk.assembler.plan.python_code import wanted_by
 from xpusdk.assembler.proof.sdk_alone import unloadable_plugins
 from xpusdk.builder.tools import layout as tools
 from xpusdk.draft.data import Data, data_guesses, data_tables, linkable_of, more_data, prefix_for
@@ -120,7 +120,7 @@ def _with_opened(client: Client, addition: Addition, revision: Revision, memo: M
         return addition
     sdk = _sdk_with(client, _with_wheel_table(addition), revision, memo)
     sources = project_sources(addition.path.parent, sdk.plan.layout.library_dir)
-    asked = {each for _, file in sources for each in asked_for_in(file.read_bytes(), sdk).values()}
+    asked = set(wanted_by([file.read_bytes() for _, file in sources], sdk, is_pure=True))
     names = sorted(
         library_stem(each.name) if library_stem(each.name) in sdk.libraries else each.name
         for each in asked.difference(sdk.resolver.vendored())

@@ -41,6 +41,8 @@ class WheelPackage(NamedTuple):
     found: Mapping[tuple[str, str], str] = {}
     # The toolchain's runtimes that it got earlier and keeps, by their public names.
     runtimes: Mapping[str, str] = {}
+    # The libraries that its Python code asks for.
+    asked: Sequence[Library] = ()
 
 
 class Resolver:
@@ -179,6 +181,9 @@ class Resolver:
             wanted += [a.library for a in answers if a.library and a.server == "vendored"]
             opened = self._plugins_of(binary).items()
             wanted += [each for name, each in opened if name not in self._own_by_name]
+        asked = {each.name: each for each in self._package.asked}
+        opened = self._loadable(self._only_ours(asked)).items()
+        wanted += [each for name, each in opened if name not in self._own_by_name]
         found = self.closure(each for each in wanted if self.serving(each).server == "vendored")
         while True:
             plugins = (each for user in found for each in self._plugins_of(user.binary).values())
@@ -188,9 +193,12 @@ class Resolver:
 
     def opened_by(self, binary: Binary) -> dict[str, Library]:
         """Return the libraries that a binary names, and that only this wheel can bring."""
+        return self._only_ours(self.catalog.opened_by(binary))
+
+    def _only_ours(self, libraries: Mapping[str, Library]) -> dict[str, Library]:
         return {
             name: library
-            for name, library in self.catalog.opened_by(binary).items()
+            for name, library in libraries.items()
             if self.resolve(None, library.name).server == "vendored"
             and not (self.is_unselected(name) or self.is_host_library(name))
         }
@@ -202,8 +210,10 @@ class Resolver:
         return list(dict.fromkeys(unmet))
 
     def _plugins_of(self, binary: Binary) -> dict[str, Library]:
-        opened = self.opened_by(binary).items()
-        return {name: library for name, library in opened if not self.unmet_needs(library)}
+        return self._loadable(self.opened_by(binary))
+
+    def _loadable(self, libraries: Mapping[str, Library]) -> dict[str, Library]:
+        return {name: each for name, each in libraries.items() if not self.unmet_needs(each)}
 
     def is_unselected(self, name: str) -> bool:
         """Return whether only other features put a library of this name into a wheel."""

@@ -59,6 +59,40 @@ def test_another_module_of_the_package_may_make_the_call(vendor, rival, name):
     assert python("import paddle; print(paddle.v())", site=site).stdout == "1\n"
 
 
+LOADER = "from ctypes import CDLL, util\ndef load(name): return CDLL(util.find_library(name))\n"
+
+
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("start", ["from .loader import load\n", LOADER], ids=["apart", "beside"])
+def test_a_library_that_only_python_asks_for_ships(vendor, start):
+    vendor.library("libvfile.so.3", "int v(); int play(void) { return v() + 2; }", vendor.library())
+    vendor.library("libvenc.so.2", "int encode;")
+    vendor.lock(USES)
+    files = {
+        "paddle/__init__.py": start + "def play(): return load('vfile').play()",
+        "paddle/loader.py": LOADER,
+    }
+    wheel = assemble(make_wheel(files, "py3-none-any"))
+    assert python("import paddle; print(paddle.play())", site=unpacked(wheel)).stdout == "3\n"
+    assert not any("libvenc" in name for name in contents(wheel))
+    assert assemble(wheel, out="again").read_bytes() == wheel.read_bytes()
+
+
+def test_a_dependency_is_answered_for_but_a_common_word_ships_none():
+    below = {"libogg.so": shared_library("int ogg(void) { return 4; }", soname="libogg.so")}
+    form = shared_library("int form;", soname="libform.so")
+    conda_package("below", "1", {"lib/libogg.so": below["libogg.so"], "lib/libform.so": form})
+    library = shared_library("int v;", soname="libv.so", needs=below)
+    conda_package("v", "1", {"lib/libv.so": library}, "below")
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    cli("add", "v", "conda:v", "--channel", "channel")
+    source = "from .loader import load\nstyle = 'form'\ndef ogg(): return load('ogg').ogg()"
+    files = {"paddle/__init__.py": source, "paddle/loader.py": LOADER}
+    wheel = assemble(make_wheel(files, "py3-none-any"))
+    assert python("import paddle; print(paddle.ogg())", site=unpacked(wheel)).stdout == "4\n"
+    assert not any("libform" in name for name in contents(wheel))
+
+
 def test_two_packages_each_get_their_own(vendor):
     sites = []
     for name, build in (("paddle", "1"), ("other", "2")):
