@@ -71,6 +71,7 @@ def test_the_builds_error_comes_through_without_the_channel(project):
     ("line", "needs"),
     [
         ("a.c:1:10: fatal error: 'X11/Xlib.h' file not found", ["X11/Xlib.h"]),
+        ("RuntimeError: we could not find the swig executable.", ["swig"]),
         ("ld.lld: error: unable to find library -lz", ["libz.so"]),
         ("Package libxml-2.0 was not found in the pkg-config search path.", ["libxml-2.0.pc"]),
         ("Package 'zlib', required by 'cairo', not found", ["zlib.pc"]),

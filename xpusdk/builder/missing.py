@@ -30,6 +30,7 @@ _COMPLAINTS: tuple[tuple[NeedKind, str], ...] = (
     ("module", rf"Could NOT find {_NAME}"),
     ("program", rf": {_NAME}: (?:command )?not found"),
     ("program", rf"(?:Program|command) '{_NAME}' (?:not found|failed: No such file)"),
+    ("program", rf"[Cc]ould not find (?:the )?{_NAME} (?:executable|program)"),
     ("program", r"FileNotFoundError: .*: '(\w[\w+-]{0,80})'"),
 )
 # What goes wrong with pinned tools, and the way out. An earlier one can cause a later one.
@@ -49,8 +50,9 @@ _MISFITS = {
 # A build may go on without the earlier ones.
 _LAST_NEEDS = 4
 _PIN_IT = (
-    "If the build lacks a header or a library, pin the package that has it with `xpusdk add`. If "
-    "it looks for a pinned one through a variable, set that with `env` under [[uses]]"
+    "If the build lacks a header or a library, pin the package that has it with `xpusdk add`. For "
+    "a program, give --tool too. If the build looks for a pinned file through a variable, "
+    "set that with `env` under [[uses]]"
 )
 
 
