@@ -130,5 +130,6 @@ def _unused(sdk: ResolvedSdk, private: list[Library], *, is_pure: bool) -> Itera
         line = f"dlopen = {write.value({names[0]: []})}"
         yield XpusdkError(
             f"nothing in the wheel links or opens {abridged(names, _NAMED)}",
-            hint=f"{cause}. If your code does open it, add `{line}` under [[uses]]",
+            hint=f"{cause}. If your code does open it, add `{line}` under [[uses]]. "
+            "If it needs only the headers, remove `link` there",
         )

@@ -36,11 +36,11 @@ def project():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("keys", "file"),
-    [({"source": "#include <tally.h>"}, "tally.h"), ({"libraries": ["tally"]}, "libtally.so")],
+    ("include", "file"),
+    [("#include <tally.h>", "tally.h"), ("", "libtally.so")],
 )
-def test_the_command_in_the_hint_mends_the_build(project, keys, file):
-    project(**keys)
+def test_the_command_in_the_hint_mends_the_build(project, include, file):
+    project(f"{include}\nextern int tally; int count(void) {{ return tally; }}", ["tally"])
     _, _, command = fails(*BUILD).partition(f"The conda package opentally has {file}: run `xpusdk ")
     cli(*shlex.split(command.partition("`")[0]))
     cli(*BUILD)

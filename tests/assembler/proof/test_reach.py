@@ -42,7 +42,11 @@ def test_an_extension_with_its_own_copy_is_refused(vendor):
     vendor.library()
     vendor.lock(USES)
     compiled(vendor.package / "ext.so", "int v(void) { return 9; }")
-    assert "has taken another copy" in fails("wheel", vendor.wheel())
+    message = fails("wheel", vendor.wheel())
+    assert "has taken another copy" in message
+    assert "only the headers, remove `link`" in message
+    vendor.lock('private = ["*"]')
+    cli("check", "--strict", assemble(vendor.wheel()))
 
 
 def test_a_library_with_a_public_name_may_serve_another_package(vendor):
