@@ -148,7 +148,7 @@ def test_a_companion_moves_no_version_and_brings_no_python():
     conda_package("old", "1", module("old"), "v 1")
     conda_package("w", "1", module("w"), "python")
     conda_package("python", "3", {"include/Python.h": ""})
-    assert "require old, which the SDK tree lacks" in said(*ADD)
+    assert "require old.pc, which the SDK tree lacks" in said(*ADD)
     assert also() == ["w"]
     pins = tomli.loads(Path("sdk.lock.toml").read_text())["pins"]
     assert sorted(Path(url).name for url in pins) == ["v-2-0.tar.bz2", "w-1-0.tar.bz2"]
@@ -174,6 +174,21 @@ def test_the_programs_that_a_build_names_are_found():
     cli("fetch")
     found = sorted(each.name for each in Path("xpu/bin").iterdir())
     assert found == ["draw", "paint", "v-config", "w-config"]
+
+
+def test_a_package_of_plugins_links_none_of_its_dependencies():
+    conda_package("q", "1", {"lib/libq.so": library("libq.so")})
+    conda_package("v", "1", {"lib/v/libplugin.so": library("libplugin.so")}, "q")
+    assert "libq.so" not in said(*ADD)
+
+
+def test_a_library_is_linked_and_not_its_plugin():
+    needs = {"libcore.so": library("libcore.so")}
+    plugin = shared_library("int p;", soname="libv_plugin_faux.so", needs=needs)
+    conda_package(
+        "v", "1", {"lib/libcore.so": needs["libcore.so"], "lib/libv_plugin_faux.so": plugin}
+    )
+    assert 'link = ["libcore.so"]' in said(*ADD)
 
 
 def test_a_plugin_can_be_linked():

@@ -15,7 +15,7 @@ from xpusdk.draft.pkg_config import Module, modules_of, unmet_requirements
 from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.lockfile.names import package_name
 from xpusdk.sdk import manylinux
-from xpusdk.sdk.libraries import Library, library_stem
+from xpusdk.sdk.libraries import Library, is_library_name, library_stem
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import join
 from xpusdk.text import abridged
@@ -26,6 +26,7 @@ _NAMED = 4
 # So many plugins with one prefix come and go between releases.
 _FAMILY = 4
 _OTHER_BUILD = re.compile(r"([_-](debug|dbg|static|asan|tsan|pic|d|g|p)|d)(?=\.(so|a)$)")
+_PLUGIN = re.compile(r"[_-]plugin[_-]")
 # Nearly every conda package depends on some of these.
 _COMPILER_RUNTIME = re.compile(r"lib(gcc|stdcxx|gomp|gfortran)|_openmp_mutex")
 
@@ -105,6 +106,7 @@ class _Draft:
             return namesakes
         # A framework's own module loads the rest, and is what its operators link.
         modules = list(filter(is_python_module, main))
+        main = [each for each in main if not _PLUGIN.search(each.name)] or main
         return self._central(modules or main or self._stood_for())
 
     def _behind_link_names(self) -> list[Library]:
@@ -114,8 +116,9 @@ class _Draft:
         return [each for each in self._new if each in named]
 
     def _stood_for(self) -> list[Library]:
-        """What a conda package with no library means. One with headers of its own means those."""
-        if self._sdk.contents[self._component].is_folder("include"):
+        """What a conda package with no library means. One with headers or plugins means those."""
+        contents = self._sdk.contents[self._component]
+        if contents.is_folder("include") or any(map(is_library_name, contents.entries)):
             return []
         packages = ((each, package_name(self._sdk.archive_of(each).url).name) for each in self._new)
         return [each for each, package in packages if not _COMPILER_RUNTIME.match(package)]
