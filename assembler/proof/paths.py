@@ -81,7 +81,8 @@ def _lost_plugins(sdk: ResolvedSdk, files: Inventory) -> Iterator[XpusdkError]:
                     f"{place} will not find its plugins in {folder}, whose path it puts together",
                     subject=(folder,),
                     hint="list that folder in `prefix-files`, and let your code tell the library "
-                    "where it is",
+                    "where it is. If your users install the whole package, list its library under "
+                    "`host-libraries`",
                 )
 
 

@@ -28,8 +28,9 @@ _NEVER_JOINED = re.compile(
     r"(lib|share)/(cmake|pkgconfig)|lib/python.*|etc/conda"
     r"|share/(doc|man|info|locale|licenses|aclocal)"
 )
-# The modules of a language are loaded by its interpreter.
-_INNER = re.compile(r"lib/(?!python|perl|ruby|lua|R/)[^/]+/.*\.so")
+_INNER = re.compile(r"lib/(?!python)[^/]+/.*\.so")
+# The modules of a language are loaded only by its interpreter.
+_OF_A_LANGUAGE = re.compile(r"lib/(perl|ruby|lua|R/)")
 _MAX_INDEX_BYTES = 1 << 20
 
 
@@ -110,21 +111,24 @@ class Prefix:
         The values are fingerprints, by the folder below lib/.
         """
         binary = _binary_of(entry) if self._inner_libraries else None
-        if not (binary and binary.soname and binary.symbols.uses_dlopen):
+        if not (binary and binary.symbols.uses_dlopen):
             return {}
+        # A library with no SONAME is needed under the name of its file.
+        paths = (path for path, each in self.packages.entries.items() if each.value == entry.value)
+        name = binary.soname or basename(next(paths, ""))
         # Another package's plugin also links libraries that do not load it.
         candidates = {
             path: file
             for path, file in self._inner_libraries.items()
-            if file.component == entry.component
-            or _is_named_after(path.split("/")[1], binary.soname)
+            if (file.component == entry.component and not _OF_A_LANGUAGE.match(path))
+            or _is_named_after(path.split("/")[1], name)
         }
         if not candidates:
             return {}
         named, found = list(map(escape, self.paths_named_by(entry))), dict[str, set[str]]()
         for path, file in candidates.items():
             plugin = None if is_covered(path, named) else _binary_of(file)
-            if plugin and binary.soname in plugin.needed:
+            if plugin and name in plugin.needed:
                 found.setdefault(f"lib/{path.split('/')[1]}", set()).add(file.value)
         return found
 

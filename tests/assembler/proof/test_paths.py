@@ -161,6 +161,17 @@ def drafted_with_plugins(function, users, is_apart=False):
     return said("add", "v", "conda:v", "--channel", "channel"), make_wheel(tag="py3-none-any")
 
 
+@pytest.mark.parametrize(("soname", "is_refused"), [("libR.so", True), ("libv.so", False)])
+def test_a_languages_modules_are_plugins_only_of_its_interpreter(soname, is_refused):
+    library = shared_library("int dlopen(); int v(void) { return dlopen(); }")
+    module = shared_library("int methods;", needs={soname: library})
+    conda_package("v", "1", {f"lib/{soname}": library, "lib/R/library/methods.so": module})
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    cli("add", "v", "conda:v", "--channel", "channel")
+    done = cli("wheel", make_wheel(tag="py3-none-any"), code=int(is_refused))
+    assert ("will not find its plugins in lib/R" in done.stderr) == is_refused
+
+
 def test_plugins_that_a_direct_dependency_cannot_find_are_refused():
     _, wheel = drafted_with_plugins("getpid", ["v"])
     assert 'unused-paths = ["lib/pix-2"]' in fails("wheel", wheel)
