@@ -276,6 +276,23 @@ class Vendoring:
             p for each in self._binaries for p in catalog.opened_by(each.binary).items()
         )
 
+    @cached_property
+    def _unlinked_plugins(self) -> dict[str, list[str]]:
+        """The listed libraries that nothing links, and that one below them may look for by name.
+
+        Such a one reads its folder, as PDAL does, so no constant tells which names it takes.
+        """
+        needs = {each.fingerprint: self._resolver.needs_of(each) for each in self._binaries}
+        linked = [library for each in needs.values() for library in each.values()]
+        # A shared wheel is the same for all the wheels that use it.
+        for path, binary in () if self._is_split else self._own.items():
+            linked += filter(None, (self._resolver.resolve(path, n).library for n in binary.needed))
+        return {
+            key: self._aliases[key]
+            for key in self._declared - {each.fingerprint for each in linked}
+            if any(each.binary.symbols.uses_dlopen for each in needs.get(key, {}).values())
+        }
+
     def _placed(self, library: Library) -> VendoredLibrary:
         key, folder, name = library.fingerprint, self._folder_for(library), library.name
         places, aliases = self._places.get(key, []), set(self._aliases.get(key, ()))
@@ -286,7 +303,7 @@ class Vendoring:
             aliases.add(library_stem(name))
         if is_private := self._is_private(library):
             # Any further name would be one that another package can have too.
-            openers = (self._listed, self._opened, self._opened_by_the_sdk)
+            openers = (self._listed, self._opened, self._opened_by_the_sdk, self._unlinked_plugins)
             aliases = {alias for each in openers for alias in each.get(key, ())} - {UNWINDER}
             aliases |= {*self._private_aliases.get(key, ())}
             name = with_hash(name, self._private_hash(library))
