@@ -21,6 +21,7 @@ _FIRST_WORD = re.compile(
 # Outside such a call, a list of one word looks like a subscript.
 _ONLY_WORD = re.compile(_RUNNING_CALL + rb"""\s*\[\s*["']([\w.+-]+)["']\s*\]""")
 _ASSIGNED_WORD = re.compile(rb"""\w ?= ?(?:[\w.]*Path\()?["']([\w.+-]{1,200})["']""")
+_SQLITE_ENTRY = re.compile(rb"sqlite3_\w+_init")
 _OPENING_CALL = re.compile(rb"\b(CDLL|PyDLL|LoadLibrary|find_library|dlopen)\b")
 
 
@@ -76,6 +77,20 @@ def assigned_words_in(source: bytes) -> set[str]:
 def opens_libraries(source: bytes) -> bool:
     """Return whether a module has a call of ctypes or cffi that looks for a library."""
     return _OPENING_CALL.search(source) is not None
+
+
+def sqlite_extensions_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
+    """Return the libraries that a module may give to SQLite by a bare name. It adds `.so`."""
+    is_loading = b".load_extension(" in source and b"sqlite" in source.lower()
+    if not is_loading or re.search(rb"__file__|__path__|resources", source):
+        return {}
+    named = sdk.catalog.named_by(text + end for text in texts_in(source) for end in ("", ".so"))
+    return {name: each for name, each in named.items() if _is_sqlite_extension(each.binary)}
+
+
+def _is_sqlite_extension(binary: Binary) -> bool:
+    exports = binary.symbols.exports
+    return any(map(_SQLITE_ENTRY.fullmatch, exports.names.union(*exports.versioned.values())))
 
 
 def asked_for_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:

@@ -1,5 +1,6 @@
 """A wheel whose code has no way to its private libraries would run without them."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -103,3 +104,53 @@ def test_a_computed_name_finds_a_library_whose_file_is_in_a_dependency():
     cli("add", "v", "conda:libv", "--channel", "channel")
     wheel = assemble(pure("import ctypes\ndef v(): return ctypes.CDLL('lib%s.so' % chr(118)).v()"))
     assert python("import paddle; print(paddle.v())", site=unpacked(wheel)).stdout == "3\n"
+
+
+@pytest.mark.parametrize("name", ["mod_v", "mod_v.so"])
+def test_an_extension_that_sqlite_would_take_from_the_host_is_refused(vendor, name):
+    vendor.library("mod_v.so.8", "int sqlite3_modv_init;")
+    vendor.library()
+    vendor.lock(USES)
+    loads = "import sqlite3\ndef load(db): db.load_extension(%s)\n" + OPENS_LATER % "libv.so.1"
+    message = fails("wheel", pure(loads % repr(name)))
+    assert message.count("asks SQLite for") == 1
+    assert "whole path of paddle/libs/mod_v.so" in message
+
+    vendor.lock(f'{USES}\ndlopen = {{ "mod_v.so" = [] }}')
+    site = unpacked(assemble(pure(loads % f"__path__[0] + '/libs/' + {name!r}")))
+    assert (site / "paddle/libs/mod_v.so").exists()
+
+    assert 'remove = ["lib/mod_v.so*"]' in message
+    vendor.lock(USES, step='[[steps]]\ncomponent = "sdk"\nremove = ["lib/mod_v.so*"]')
+    assemble(pure(loads % repr(name)), out="without")
+
+
+READS_ITS_FOLDER = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+int v(void) {
+    Dl_info own; glob_t found; char pattern[999];
+    dladdr(v, &own);
+    int folder = strrchr(own.dli_fname, '/') - own.dli_fname;
+    snprintf(pattern, 999, "%.*s/*reader.s?", folder, own.dli_fname);
+    if (glob(pattern, 0, 0, &found)) return 0;
+    return ((int (*)())dlsym(dlopen(found.gl_pathv[0], 2), "plug"))();
+}
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("--split", "paddle-sdk")])
+def test_a_listed_plugin_that_nothing_links_keeps_a_public_name(vendor, loaders, flags):
+    library = vendor.library("libv.so.1", READS_ITS_FOLDER, "-lc")
+    vendor.library("libv_reader.so.2", "int plug(void) { return 5; }", library)
+    vendor.extension()
+    vendor.lock('link = ["libv.so", "libv_reader.so"]\nprivate = ["*"]')
+    cli("wheel", vendor.wheel(), *flags)
+    wheels = sorted(Path("wheelhouse").iterdir())
+    cli("check", "--strict", *wheels)
+    for wheel in wheels:
+        shutil.unpack_archive(wheel, "site", "zip")
+    assert loaders[0].call(Path("site/paddle/ext.so").absolute()).stdout == "5 "
