@@ -103,6 +103,12 @@ def _copy(text, placeholder):
             os.unlink(copy)
         if os.path.isdir(real):
             os.makedirs(copy, exist_ok=True)
+    if re.search(r"[^\\w./+@-]", site):
+        # The file's format may give a meaning to a space, a quote or an ampersand.
+        link = os.path.join(_copies, ".site")
+        if not os.path.islink(link):
+            os.symlink(site, link)
+        site = link
     with open(real, "rb") as old, open(copy, "wb") as new:
         pattern = re.escape(placeholder) + r"([\\w./+@-]*)"
         data = re.sub(pattern, lambda found: _path_for(found[1], site), os.fsdecode(old.read()))

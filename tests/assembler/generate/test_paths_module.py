@@ -335,6 +335,7 @@ def test_a_text_file_leads_its_library_to_further_data(held, monkeypatch):
     assert python(daemon, site=site).stdout == "4\n"
     assert not list(Path("temporary").iterdir())
     assert PREFIX in Path("site/paddle/_sdk/etc/v/v.conf").read_text()
+    assert python(CALL.format("paddle"), site=unpacked(wheel, "R & D")).stdout == "4\n"
 
 
 @pytest.mark.parametrize(
