@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,15 @@ def test_without_landlock_a_library_of_the_build_still_fails(host, monkeypatch):
     tested = outcome(f"ctypes.CDLL({str(host)!r})", closed=[host.parent], host_libraries=["*"])
     assert "from a folder of the build" in tested.problems[0].what
     assert not tested.isolated
+
+
+def test_the_hint_explains_a_tmpfile_that_landlock_denies():
+    if not landlock.version():
+        pytest.skip("this kernel has no Landlock")
+    source = "libc = ctypes.CDLL(None)\nif not libc.tmpfile(): libc.perror(None); raise OSError"
+    with tempfile.TemporaryDirectory(dir="/tmp") as store:
+        assert "outside /tmp" in outcome(source, closed=[Path(store)]).problems[0].hint
+    assert outcome(source).status == "passed"
 
 
 @pytest.mark.parametrize(("otherwise", "status"), [("", "passed"), ("__builtin_trap()", "failed")])

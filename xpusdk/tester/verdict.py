@@ -58,6 +58,11 @@ def _hint(absent: Sequence[LibraryRequest], run: Exercise, scene: Scene) -> str 
             "a user's machine does not have that folder. Put the file into the wheel with "
             "`wheel-files` under [[uses]], and find it beside your package"
         )
+    if "Permission denied" in output and any(each.is_relative_to("/tmp") for each in scene.closed):
+        return (
+            "C's tmpfile() cannot work while a folder in /tmp is hidden from the test. If that is "
+            "the cause, keep the store and the project outside /tmp"
+        )
     if run.ending.code == 127 or "ModuleNotFoundError" in output:
         return (
             "add the missing package to the project's dependencies. If only the test needs it, "
