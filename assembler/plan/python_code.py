@@ -21,6 +21,7 @@ _FIRST_WORD = re.compile(
 # Outside such a call, a list of one word looks like a subscript.
 _ONLY_WORD = re.compile(_RUNNING_CALL + rb"""\s*\[\s*["']([\w.+-]+)["']\s*\]""")
 _ASSIGNED_WORD = re.compile(rb"""\w ?= ?(?:[\w.]*Path\()?["']([\w.+-]{1,200})["']""")
+_COMPARED_TEXT = re.compile(rb"""[=!]= ?["']\w+["']""")
 _SQLITE_ENTRY = re.compile(rb"sqlite3_\w+_init")
 _OPENING_CALL = re.compile(rb"\b(CDLL|PyDLL|LoadLibrary|find_library|dlopen)\b")
 
@@ -97,7 +98,8 @@ def asked_for_in(source: bytes, sdk: ResolvedSdk) -> dict[str, Library]:
     """Return those that it may ask the system for. `find_library` takes "v" for libv.so."""
     if not opens_libraries(source):
         return {}
-    texts = texts_in(source)
+    # A text that is only compared, as in `os.name == "nt"`, is not given to the loader.
+    texts = texts_in(_COMPARED_TEXT.sub(b"", source))
     if b"find_library" in source or b"cffi" in source:
         texts |= {f"lib{text}.so" for text in texts}
     found = ((text, sdk.libraries.get(text) or _by_stem(text, sdk)) for text in sorted(texts))

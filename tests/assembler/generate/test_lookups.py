@@ -69,7 +69,7 @@ def test_a_library_that_only_python_asks_for_ships(vendor, start):
     vendor.library("libvenc.so.2", "int encode;")
     vendor.lock(USES)
     files = {
-        "paddle/__init__.py": start + "def play(): return load('vfile').play()",
+        "paddle/__init__.py": start + "def play(): return load('vfile').play()\nid == 'venc'",
         "paddle/loader.py": LOADER,
     }
     wheel = assemble(make_wheel(files, "py3-none-any"))
