@@ -45,6 +45,8 @@ class Blueprint(NamedTuple):
     vendored: Mapping[str, VendoredLibrary]
     # The private names for dlopen in the wheel's own binaries, and what each stands for.
     plain_texts: Mapping[str, str] = {}
+    # The libraries that Python code asks for, whether or not they can ship.
+    asked: Sequence[Library] = ()
 
 
 def make_blueprint(
@@ -148,7 +150,8 @@ class _Draft:
         if keeps_runtimes and sdk.plan.toolchain:
             beside = (path for path in self._own if dirname(path) == self._layout.library_dir)
             runtimes = {without_hash(basename(path)): path for path in beside}
-        package = WheelPackage(self._own, held, self._found, runtimes, self._asked_in_python())
+        self._asked = self._asked_in_python()
+        package = WheelPackage(self._own, held, self._found, runtimes, self._asked)
         self._resolver = sdk.resolver_for(package)
         self._vendoring = Vendoring(
             sdk, self._resolver, self._own, self._opened_by_name, is_split=is_split
@@ -213,7 +216,7 @@ class _Draft:
             source = file.origin if patch and is_pristine and file.origin else file.source
             self.files[path] = file._replace(source=source, patch=patch)
         files = dict(sorted(self.files.items()))
-        return Blueprint(files, self._vendoring.libraries, self._vendoring.plain_texts)
+        return Blueprint(files, self._vendoring.libraries, self._vendoring.plain_texts, self._asked)
 
     def _is_own(self, path: str) -> bool:
         binary = self._wheel.binaries[path]

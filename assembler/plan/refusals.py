@@ -33,7 +33,7 @@ def unmendable(blueprint: Blueprint, sdk: ResolvedSdk) -> list[XpusdkError]:
     return [
         *_linker_stubs(libraries.values(), sdk),
         *_displaced_bundles(libraries.values(), sdk),
-        *_unloadable_plugins(libraries, sdk),
+        *_unloadable_plugins(blueprint, sdk),
         *_code_on_the_stack(blueprint.files, sdk),
         *_second_cxx_runtimes(blueprint.files, sdk),
     ]
@@ -130,19 +130,32 @@ def _had_another(user: Library, name: str, served: Library, sdk: ResolvedSdk) ->
     )
 
 
-def _unloadable_plugins(shipped: Mapping[str, Library], sdk: ResolvedSdk) -> Iterator[XpusdkError]:
+def _unloadable_plugins(blueprint: Blueprint, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
     """Any other library that is opened by name is in the wheel."""
-    for user in shipped.values():
-        for name, library in sdk.resolver.opened_by(user.binary).items():
-            if library.fingerprint in shipped or not (unmet := sdk.resolver.unmet_needs(library)):
-                continue
+    for user, name, library in _opened_by_name(blueprint, sdk):
+        is_shipped = library.fingerprint in blueprint.vendored
+        if not is_shipped and (unmet := sdk.resolver.unmet_needs(library)):
             pattern = json.dumps(f"{dirname(library.path)}/{library_stem(name)}*")
             yield XpusdkError(
-                f"{user.name} opens {name} by name, which needs {abridged(unmet, _NAMED)}",
+                f"{user} opens {name} by name, which needs {abridged(unmet, _NAMED)}",
                 hint="`xpusdk add` the package that has that; or if the host has it, add to "
                 f"[[uses]]: host-libraries = {json.dumps(unmet)}; or to do without {name}, add a "
                 f"step with remove = [{pattern}]",
             )
+
+
+def _opened_by_name(blueprint: Blueprint, sdk: ResolvedSdk) -> Iterator[tuple[str, str, Library]]:
+    """Yield who opens each library, and under which name."""
+    for user in (each.library for each in blueprint.vendored.values()):
+        yield from ((user.name, *each) for each in sdk.resolver.opened_by(user.binary).items())
+    own = {
+        p: file.binary for p, file in blueprint.files.items() if file.role == "own" and file.binary
+    }
+    opened = {path: sdk.resolver.opened_by(binary) for path, binary in own.items()}
+    opened["Python code"] = sdk.resolver.only_ours({each.name: each for each in blueprint.asked})
+    own_names = set(map(basename, own))
+    for path, libraries in opened.items():
+        yield from ((path, name, each) for name, each in libraries.items() if name not in own_names)
 
 
 def _code_on_the_stack(files: Inventory, sdk: ResolvedSdk) -> Iterator[XpusdkError]:

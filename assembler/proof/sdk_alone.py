@@ -31,7 +31,7 @@ def loading_problems(sdk: ResolvedSdk, scratch: Path, *, is_selected: bool) -> l
     if assumed:
         # A copy must derive everything again.
         sdk = replace(sdk, assumed=tuple(assumed))
-    files, vendored, _ = make_blueprint(empty_wheel(WheelName("any", "0")), sdk, scratch)
+    files, vendored, *_ = make_blueprint(empty_wheel(WheelName("any", "0")), sdk, scratch)
     answers = (sdk.resolver.resolve(None, name) for name in sdk.usage.link)
     linked = {
         answer.path or vendored[answer.library.fingerprint].path: answer.library.binary

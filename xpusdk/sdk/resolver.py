@@ -182,7 +182,7 @@ class Resolver:
             opened = self._plugins_of(binary).items()
             wanted += [each for name, each in opened if name not in self._own_by_name]
         asked = {each.name: each for each in self._package.asked}
-        opened = self._loadable(self._only_ours(asked)).items()
+        opened = self._loadable(self.only_ours(asked)).items()
         wanted += [each for name, each in opened if name not in self._own_by_name]
         found = self.closure(each for each in wanted if self.serving(each).server == "vendored")
         while True:
@@ -193,9 +193,10 @@ class Resolver:
 
     def opened_by(self, binary: Binary) -> dict[str, Library]:
         """Return the libraries that a binary names, and that only this wheel can bring."""
-        return self._only_ours(self.catalog.opened_by(binary))
+        return self.only_ours(self.catalog.opened_by(binary))
 
-    def _only_ours(self, libraries: Mapping[str, Library]) -> dict[str, Library]:
+    def only_ours(self, libraries: Mapping[str, Library]) -> dict[str, Library]:
+        """Return those that neither the host, a provider nor another feature brings."""
         return {
             name: library
             for name, library in libraries.items()

@@ -104,3 +104,21 @@ def test_a_small_library_beside_a_build_for_another_machine_is_no_stub():
     Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
     cli("add", "v", "v-1.tar.gz")
     cli("wheel", make_wheel())
+
+
+@pytest.mark.parametrize("user", ["Python code", "paddle/ext.so"])
+def test_a_library_that_own_code_opens_is_not_left_out_in_silence(vendor, tmp_path, user):
+    driver = compiled(tmp_path / "libdriver.so", "int driver;", soname="libdriver.so")
+    vendor.library("libplug.so.1", "int plug;", driver)
+    vendor.library()
+    vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
+    if user == "Python code":
+        vendor.extension()
+        (vendor.package / "more.py").write_text("import ctypes\nctypes.CDLL('libplug.so.1')")
+    else:
+        vendor.extension('int dlopen(), v(); int entry() { return v(dlopen("libplug.so.1")); }')
+    message = fails("wheel", vendor.wheel())
+    assert f"{user} opens libplug.so.1 by name, which needs libdriver.so" in message
+    follow(message, "host-libraries")
+    vendor.installed()
+    assert any(name.startswith("libplug") for name in libraries(vendor.output))
