@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from posixpath import basename, dirname
+from posixpath import basename
 
 from xpusdk.assembler.generate.paths_module import lookups_of
 from xpusdk.assembler.inventory import Inventory
 from xpusdk.assembler.plan.python_code import (
     file_names_in,
-    links_public_names,
     named_in,
     opens_libraries,
     python_sources,
-    sqlite_extensions_in,
     texts_in,
 )
 from xpusdk.assembler.proof.loading import Finding
+from xpusdk.assembler.proof.requests import unanswered
 from xpusdk.assembler.proof.verdict import Verdict, errors_among
 from xpusdk.assembler.read.wheel import Wheel
 from xpusdk.errors import XpusdkError
@@ -60,9 +59,8 @@ def unreached(
     """
     if verdict.problems or sdk.plan.layout.library_module:
         return
-    own = (file.result for file in files.values() if file.role == "own" and file.result)
-    if is_hooked and not links_public_names(own, sdk):
-        yield from _asked_of_sqlite(wheel, sdk)
+    if is_hooked:
+        yield from unanswered(wheel, sdk, files)
     if verdict.users:
         return
     shipped = {f.origin.value: path for path, f in files.items() if f.origin and f.role != "stub"}
@@ -77,21 +75,6 @@ def unreached(
     elif not (is_hooked and lookups_of(wheel, sdk, files).modules):
         private = [e for e in libraries if basename(shipped[e.fingerprint]) not in sdk.libraries]
         yield from _unused(sdk, [] if may_only_carry else private, is_pure=is_pure)
-
-
-def _asked_of_sqlite(wheel: Wheel, sdk: ResolvedSdk) -> Iterator[XpusdkError]:
-    """Unlike ctypes, sqlite3 cannot be wrapped, and it searches only the host."""
-    for module, source in python_sources(wheel):
-        for library in dict.fromkeys(sqlite_extensions_in(source, sdk).values()):
-            if sdk.resolver.serving(library).server == "vendored":
-                name = library_stem(library.name)
-                pattern = write.value([f"{dirname(library.path)}/{name}*"])
-                yield XpusdkError(
-                    f"{module} asks SQLite for {name}, and SQLite searches only the host",
-                    hint="list it under `dlopen`, and give `load_extension` the whole path of "
-                    f"{sdk.plan.layout.library_dir}/{name}. To do without it, take it out of "
-                    f"[[uses]], and add a step with `remove = {pattern}`",
-                )
 
 
 def _is_opened_by_a_binary(sdk: ResolvedSdk, files: Inventory, shipped: Mapping[str, str]) -> bool:

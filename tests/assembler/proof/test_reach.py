@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from standin.compiler import shared_library
-from support.commands import cli, fails, python
+from support.commands import cli, fails, python, replace_in
 from support.indexes import conda_package
 from support.vendor import compiled
 from support.wheels import assemble, make_wheel, unpacked
@@ -154,3 +154,18 @@ def test_a_listed_plugin_that_nothing_links_keeps_a_public_name(vendor, loaders,
     for wheel in wheels:
         shutil.unpack_archive(wheel, "site", "zip")
     assert loaders[0].call(Path("site/paddle/ext.so").absolute()).stdout == "5 "
+
+
+def test_a_package_whose_libraries_are_in_no_library_folder_is_refused():
+    library = shared_library("int v(void) { return 1; }", soname="libv.so")
+    conda_package("q", "1", {"lib/libq.so": shared_library("int q;", soname="libq.so")})
+    conda_package("v", "1", {"v/lib/linux/libv.so": library}, "q")
+    Path("pyproject.toml").write_text('[project]\nname = "paddle"\n')
+    cli("add", "v", "conda:v", "--channel", "channel")
+    wheel = pure(OPENS_LATER % "libv.so")
+    copy = 'copy = { "v/lib/linux/*.so*" = "lib" }'
+    assert copy in fails("wheel", wheel)
+    replace_in("sdk.lock.toml", "[wheel]", f'[[steps]]\ncomponent = "v"\n{copy}\n[wheel]')
+    assert (
+        python("import paddle; print(paddle.v())", site=unpacked(assemble(wheel))).stdout == "1\n"
+    )
