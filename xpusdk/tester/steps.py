@@ -97,7 +97,8 @@ def _try_installed(wheel: Path, scene: Scene, report: Report) -> TestedWheel:
     environment, table = scene.environment, scene.conditions.table
     modules = table.imports
     if modules is None:
-        modules = tuple(modules_of(scene.installation.tested, environment.site))
+        pinned = scene.conditions.sdk_libraries
+        modules = tuple(modules_of(scene.installation.tested, environment.site, pinned))
     if scene.closed and not scene.is_isolated:
         text = "this kernel has no Landlock, so the test could read the store and the SDK tree"
         report(Note(text))

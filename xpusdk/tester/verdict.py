@@ -70,4 +70,15 @@ def _hint(absent: Sequence[LibraryRequest], run: Exercise, scene: Scene) -> str 
         )
     if run.module and run.module.startswith("test"):
         return "if users never import that, list the modules that they do in `imports` under [test]"
+    if "librar" in output.lower() and (unused := _shipped_and_not_loaded(run, scene)):
+        return (
+            f"the wheel has {scene.shown(unused)}, and nothing has loaded it. If your code looks "
+            "for it in another folder of the package, make that the `library-dir` under [wheel]"
+        )
     return None
+
+
+def _shipped_and_not_loaded(run: Exercise, scene: Scene) -> Path | None:
+    shipped = {path for name in scene.conditions.sdk_libraries for path in scene.shipped(name)}
+    loaded = {load.path for trace in run.traces for load in trace}
+    return min(shipped, default=None) if shipped.isdisjoint(loaded) else None

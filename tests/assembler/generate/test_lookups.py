@@ -93,6 +93,22 @@ def test_a_dependency_is_answered_for_but_a_common_word_ships_none():
     assert not any("libform" in name for name in contents(wheel))
 
 
+def test_a_module_that_looks_in_a_folder_of_its_own_fails_the_test_until_it_is_named(vendor):
+    vendor.library()
+    vendor.lock(USES)
+    source = """import ctypes, os
+file = os.path.join(os.path.dirname(__file__), "resources", "libv.so")
+assert os.path.exists(file), "there is no library"
+library = ctypes.CDLL(file)"""
+    later = "import absent, ctypes\ndef load(): return ctypes.CDLL('libv.so')"
+    wheel = make_wheel({"paddle/backend.py": source, "paddle/later.py": later}, "py3-none-any")
+    message = fails("test", assemble(wheel))
+    assert "the import of paddle.backend" in message
+    assert "make that the `library-dir`" in message
+    replace_in("sdk.lock.toml", "paddle/libs", "paddle/resources")
+    cli("test", assemble(wheel, out="mended"))
+
+
 def test_two_packages_each_get_their_own(vendor):
     sites = []
     for name, build in (("paddle", "1"), ("other", "2")):
