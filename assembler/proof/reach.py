@@ -16,6 +16,7 @@ from xpusdk.assembler.plan.python_code import (
     texts_in,
 )
 from xpusdk.assembler.proof.loading import Finding
+from xpusdk.assembler.proof.other_copies import other_copies
 from xpusdk.assembler.proof.requests import unanswered
 from xpusdk.assembler.proof.verdict import Verdict, errors_among
 from xpusdk.assembler.read.wheel import Wheel
@@ -57,7 +58,10 @@ def unreached(
 
     A library with a public name may still serve another package, so that gets only a warning.
     """
-    if verdict.problems or sdk.plan.layout.library_module:
+    if verdict.problems:
+        return
+    yield from other_copies(sdk, files)
+    if sdk.plan.layout.library_module:
         return
     if is_hooked:
         yield from unanswered(wheel, sdk, files)

@@ -19,6 +19,7 @@ _WAYS_TO_A_FOLDER = (b"dladdr", b"dladdr1", b"dlinfo", b"dl_iterate_phdr", b"ope
 
 _LIBRARY_SUFFIX = re.compile(rb"\.so(\.[\w%]{1,64}){0,8}\0")
 _LONGEST_STEM = 128
+_MESSAGE = re.compile(rb"[ -~]{20,}")
 # The slash comes first, because a pattern that starts with a literal is searched faster.
 _ABSOLUTE_PATH = re.compile(rb"/(?<![\w./+@%})-]/)\w+/[\w./+@%-]{1,200}")
 
@@ -111,6 +112,13 @@ def absolute_paths_in(binary: Binary) -> set[str]:
                 found = _ABSOLUTE_PATH.finditer(data, 1 if start else 0)
                 paths |= {from_raw(each[0]) for each in found if each.start() <= _READ_AT_ONCE}
     return paths
+
+
+def messages_in(binary: Binary) -> set[bytes]:
+    """Return the strings among its constants that are long enough to be its own."""
+    with open_image(binary.symbols.path, binary.symbols.label) as image:
+        pieces = (data for each in _constants(image).values() for _, data in _pieces(image, each))
+        return {text for data in pieces for text in _MESSAGE.findall(data)}
 
 
 def texts_at(binary: Binary, places: Iterable[TextPlace]) -> dict[TextPlace, str]:
