@@ -128,3 +128,15 @@ def test_a_name_may_be_tried_before_the_wheels_own_path(vendor):
     (vendor.package / "__init__.py").write_text(f"import ctypes.util\n{source}")
     vendor.installed()
     assert xpusdk.test([vendor.output]).error is None
+
+
+def test_a_binary_must_not_open_the_hosts_copy_of_a_library_that_the_wheel_has():
+    files = {
+        "paddle/__init__.py": f"import ctypes\n{LOAD_OWN}",
+        "paddle/own.so": compiled(Path("own.so"), OPENS.format("libresolv.so.2", "")).read_bytes(),
+    }
+    conditions = Conditions(Path(sys.executable))
+    assert try_wheel(make_wheel(files), conditions).status == "passed"
+    files["paddle/libs/libresolv-0123abcd.so.2"] = compiled(Path("copy.so"), V).read_bytes()
+    (problem,) = try_wheel(make_wheel(files), conditions).problems
+    assert 'dlopen = { "libresolv.so.2" = [] }' in problem.hint

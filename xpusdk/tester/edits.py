@@ -17,6 +17,8 @@ def edit_for(load: LibraryRequest, scene: Scene) -> str:
         name = f"lib{name}"
     if is_from_python(load, scene):
         steps = python_edit(name, scene)
+    elif scene.shipped(name) and load.how == "opened":
+        steps = f'the wheel has its own {name}. Add `dlopen = {{ "{name}" = [] }}` under [[uses]]'
     elif scene.shipped(name):
         steps = (
             f'the wheel has its own {name}. Add `private = ["{stem_of(name)}*"]` under [[uses]], '

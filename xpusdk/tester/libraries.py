@@ -106,12 +106,18 @@ def _from_outside(
         is_ours = load.by in scene.installation.own or is_from_python(load, scene)
         if scene.is_closed(path):
             place = "a folder of the build"
-        elif is_ours and not is_host_library(load, scene.conditions):
+        elif is_ours and (not is_host_library(load, scene.conditions) or _is_rival(load, scene)):
             place = "this machine"
         else:
             continue
         what = f"{_asker(load, scene)} loads {name} from {place}, and a user may not have it"
         yield name, XpusdkError(what, found=os.fspath(path), hint=edit_for(load, scene))
+
+
+def _is_rival(load: LibraryRequest, scene: Scene) -> bool:
+    """Every host has GLib. But a binary that opens it must get the copy that the wheel links."""
+    is_opened = load.how == "opened" and not is_from_python(load, scene)
+    return is_opened and not scene.conditions.is_foreign and bool(scene.shipped(load.name))
 
 
 def _not_found_by_python(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from xpusdk.assembler.plan.python_code import opens_libraries
+from xpusdk.assembler.plan.python_code import PATHS_MODULE, opens_libraries
 from xpusdk.elf.binary import read_binary
 from xpusdk.elf.image import DamagedElfError
 from xpusdk.sdk.libraries import library_stem
@@ -50,7 +50,7 @@ def modules_of(files: Iterable[Path], site: Path, libraries: Sequence[str] = ())
 
 
 def _opens_at_import(path: Path, libraries: Sequence[str]) -> bool:
-    source = path.read_bytes() if libraries else b""
+    source = path.read_bytes() if libraries and not path.stem.endswith(PATHS_MODULE) else b""
     stems = (raw(library_stem(name).removesuffix(".so")) for name in libraries)
     if not (opens_libraries(source) and b".so" in source and any(s in source for s in stems)):
         return False
