@@ -35,6 +35,7 @@ from xpusdk.sdk.libraries import Library, library_stem
 from xpusdk.sdk.manylinux import is_tied_to_the_host
 from xpusdk.sdk.prefix import is_covered, is_from_the_build, mentions
 from xpusdk.sdk.resolved import ResolvedSdk
+from xpusdk.sdk.runtimes import LINKED_BY_PYTHON, kind_of
 from xpusdk.sdk.tree import Entry
 from xpusdk.text import raw
 
@@ -131,7 +132,9 @@ def lookups_in(
         return Lookups()
     paths = {file.origin.value: path for path, file in libraries.items() if file.origin}
     texts = dict(sources)
-    usual = asked_for_across(texts.values(), sdk) | _of_components(sdk) if is_pure else {}
+    usual: dict[str, Library] = {}
+    if is_pure:
+        usual = _by_whole_name(sdk) | asked_for_across(texts.values(), sdk) | _of_components(sdk)
     modules, files, uses_cffi = [], dict[str, str](), False
     for module, source in texts.items():
         asked = usual | asked_for_in(source, sdk) if opens_libraries(source) else {}
@@ -140,6 +143,13 @@ def lookups_in(
             uses_cffi |= b"cffi" in source
             files |= found | {asked[name].name: path for name, path in found.items()}
     return Lookups(modules, files, uses_cffi)
+
+
+def _by_whole_name(sdk: ResolvedSdk) -> dict[str, Library]:
+    """Code may get a whole name at run time, as from a typelib. Some lose their symbols' names."""
+    libraries = sdk.libraries.distinct.items()
+    named = {name: each for name, each in libraries if kind_of(name) not in LINKED_BY_PYTHON}
+    return named | sdk.catalog.named_by(name for name, _ in sdk.usage.dlopen)
 
 
 def _of_components(sdk: ResolvedSdk) -> dict[str, Library]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from posixpath import basename
 
 from xpusdk.elf.binary import Binary
@@ -14,6 +16,10 @@ from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.sdk.libraries import Libraries, Library
 from xpusdk.sdk.prefix import prefix_files
 from xpusdk.sdk.tree import Tree, is_glob, join
+
+_LIBRARY_NAME = re.compile(rb"(?<![\w.+-])lib[\w.+-]{1,100}?\.so(?:\.\d+)*")
+# A larger file is a database or a font.
+_MAX_DATA_BYTES = 2 << 20
 
 
 class Catalog:
@@ -27,13 +33,16 @@ class Catalog:
         runtimes: Libraries,
         provided: Mapping[str, Library],
         prefix: str | None,
+        data_paths: Callable[[Binary], Iterable[str]],
     ) -> None:
+        """`data_paths` gives the paths below the prefix that a binary names."""
         self._tree = tree
         self._usage = usage
         self.libraries = libraries
         self._runtimes = runtimes
         self._provided = provided
         self._prefix = prefix
+        self._data_paths = data_paths
         self._outer = {library.fingerprint: library for library in libraries.values()}
         self._found: dict[tuple[str | None, str], Library | None] = {}
         self._opened: dict[str, dict[str, Library]] = {}
@@ -114,13 +123,26 @@ class Catalog:
                 name: library
                 for name, library in sorted(self.named_by(texts).items())
                 if library.name not in loaded and library.entry.source != symbols.path
-            }
+            } | self.named_by(sorted(self._named_in_data(binary)))
         return self._opened[symbols.path]
 
     def named_by(self, texts: Iterable[str]) -> dict[str, Library]:
         """Return the libraries of these names. A format such as libfoo_%s.so names many."""
         names = (name for text in texts for name in self.libraries.names_for(text))
         return {name: self.canonical(self.libraries[name]) for name in names}
+
+    def _named_in_data(self, binary: Binary) -> Iterator[str]:
+        """A library may read what to open from its data, as from a typelib or a manifest."""
+        if not (self.below_prefix and self.libraries.leads_to_dlopen(binary)):
+            return
+        named = tuple(f"{self._prefix}/{path}/" for path in self._data_paths(binary))
+        for place, path in self.below_prefix.items():
+            entry = self._tree.entries[path]
+            is_small_data = place not in self.extras and entry.size <= _MAX_DATA_BYTES
+            if is_small_data and f"{place}/".startswith(named):
+                data = Path(entry.source).read_bytes()
+                if b".so" in data:
+                    yield from (name.decode() for name in _LIBRARY_NAME.findall(data))
 
     def _named_after(self, binary: Binary) -> list[str]:
         """Plugins such as libv-ssl.so, whose names a library puts together from its own."""

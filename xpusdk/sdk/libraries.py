@@ -189,15 +189,15 @@ class Libraries(Mapping[str, Library]):
         """Return where a binary that can open libraries has their names, in plain form."""
         if (key := (binary.symbols.path, binary.plain_texts)) not in self._name_places:
             plain, names = dict(binary.plain_texts), set[str]()
-            if self._leads_to_dlopen(binary):
+            if self.leads_to_dlopen(binary):
                 texts = library_names_in(binary)
                 names = {text for text in texts if text in plain or self.names_for(text)}
             places = places_of(binary, names).items()
             self._name_places[key] = {place: plain.get(text, text) for place, text in places}
         return self._name_places[key]
 
-    def _leads_to_dlopen(self, binary: Binary) -> bool:
-        """A library below it may have a function that passes a name on, as SDL_LoadObject does."""
+    def leads_to_dlopen(self, binary: Binary) -> bool:
+        """Return whether it calls dlopen, or a library below it does, as for SDL_LoadObject."""
         binaries, seen = [binary], set[str]()
         for each in binaries:
             if each.symbols.uses_dlopen:

@@ -141,7 +141,13 @@ class ResolvedSdk:
             self.runtimes,
             self.providers.by_name,
             layout_of(self.plan).prefix,
+            self._data_paths,
         )
+
+    def _data_paths(self, binary: Binary) -> list[str]:
+        libraries = self.libraries.distinct.values()
+        own = next((each for each in libraries if each.entry.source == binary.symbols.path), None)
+        return self.prefix.paths_named_by(own.entry) if own else []
 
     @cached_property
     def providers(self) -> Providers:

@@ -375,3 +375,28 @@ def test_the_import_gives_no_public_name_to_a_plugin():
     assert answer(wheel) == "1\n"
     code = "import ctypes, paddle; ctypes.CDLL('libdesk.so.1')"
     assert "cannot open" in python(code, site=unpacked(wheel, "other"), code=1).stderr
+
+
+OPENS_WHAT_IT_READS = f"""
+void *fopen(char *, char *), *dlopen(), *dlsym(); int fscanf(void *, char *, ...);
+char name[99];
+int v(void) {{
+    fscanf(fopen("{PREFIX}/share/v/typelib", "r"), "%s", name);
+    return ((int (*)())dlsym(dlopen(name, 2), "io"))();
+}}"""
+
+
+def test_a_library_that_only_data_names_ships_for_the_library_and_for_python():
+    files = {
+        "share/v/typelib": "libio.so.0 ",
+        "lib/libio.so.0": shared_library("int io(void) { return 6; }", soname="libio.so.0"),
+        "lib/libidle.so.0": shared_library("int idle;", soname="libidle.so.0"),
+    }
+    release(files=files, source=OPENS_WHAT_IT_READS)
+    cli(*ADD)
+    source = """from ctypes import *
+v = CDLL("libv.so")
+print(v.v(), CDLL((c_char * 99).in_dll(v, "name").value.decode()).io())"""
+    wheel = assemble(make_wheel({"paddle/__init__.py": source}, "py3-none-any"))
+    assert python("import paddle", site=unpacked(wheel)).stdout == "6 6\n"
+    assert not any("libidle" in name for name in contents(wheel))
