@@ -18,11 +18,13 @@ from wheel.wheelfile import WheelFile
 
 from xpusdk.builder.places import is_in_a_place
 from xpusdk.elf.binary import read_binary
+from xpusdk.elf.opened_names import places_of
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
 from xpusdk.fetcher.store.entries import TOOLS
+from xpusdk.scratch import temporary_folder
 from xpusdk.sdk.prefix import is_covered
-from xpusdk.text import raw
+from xpusdk.text import from_raw, raw
 
 # Enough to tell a binary from text.
 _HEAD = 4096
@@ -62,14 +64,15 @@ def without_build_paths(
 
 
 def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
-    """Fail if a built file will look for data in the SDK tree, which no user has."""
+    """Fail if a built file will look for data or a library in the SDK tree, which no user has."""
     start = re.escape(os.fsencode(tree.resolve()))
     with zipfile.ZipFile(wheel) as built:
         for name, data in _naming(built, tree):
             # In a file of the project's own, other paths are records of the build's flags.
             folder = rb"\w+" if _is_a_program_of(tree, name, data) else rb"share|etc"
             pattern = start + rb"/((?:%s)/[\w.+@/-]{1,200})" % folder
-            for path in (normpath(each.decode()) for each in re.findall(pattern, data)):
+            paths = (normpath(each.decode()) for each in re.findall(pattern, data))
+            for path in (*paths, *_libraries_opened_in(tree, name, data)):
                 is_data = (tree / path).exists() and not _FOR_BUILDS.search(path)
                 if is_data and not is_covered(path, unused):
                     raise XpusdkError(
@@ -77,6 +80,21 @@ def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
                         hint="let your code find it relative to the package. If the project does "
                         f'without it, add "{path}" to `unused-paths` under [[uses]]',
                     )
+
+
+def _libraries_opened_in(tree: Path, name: str, data: bytes) -> list[str]:
+    """Those that a binary has as whole constants. Assembly mends a path in a NEEDED entry."""
+    start = f"{tree.resolve()}/"
+    found = re.findall(re.escape(raw(start)) + rb"[\w.+@/-]{1,200}\.so(?:\.\d+)*(?=\0)", data)
+    if not found:
+        return []
+    with temporary_folder() as folder:
+        (file := folder / "binary").write_bytes(data)
+        binary = read_binary(str(file), name)
+        if not (binary and binary.symbols.uses_dlopen):
+            return []
+        texts = places_of(binary, {*map(from_raw, found)}).values()
+    return sorted({normpath(text.removeprefix(start)) for text in texts})
 
 
 def _is_a_program_of(tree: Path, name: str, data: bytes) -> bool:
