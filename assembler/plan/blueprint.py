@@ -254,8 +254,16 @@ class _Draft:
             added={basename(target): target for target in sorted(filter(None, added))},
             preloaded=self._preloaded(binary, {*targets.values(), *filter(None, added)}),
             texts=self._vendoring.own_opened_names(path),
-            folders=() if installs_outside_site(path) else self._folders_opened(binary),
+            folders=() if installs_outside_site(path) else self._own_folders(binary),
         )
+
+    def _own_folders(self, binary: Binary) -> list[str]:
+        """If no binary links the SDK, any that calls dlopen may be the one that opens it."""
+        folders = self._folders_opened(binary)
+        if folders or not (self._sdk.usage.dlopen and binary.symbols.uses_dlopen):
+            return folders
+        needed = (without_hash(name) for each in self._own.values() for name in each.needed)
+        return [] if any(map(self._sdk.libraries.needed_as, needed)) else [self._layout.library_dir]
 
     def _own_targets(self, path: str, answers: Mapping[str, Resolution]) -> dict[str, str]:
         """What its own search path must lead to."""

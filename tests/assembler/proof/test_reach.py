@@ -169,3 +169,14 @@ def test_a_package_whose_libraries_are_in_no_library_folder_is_refused():
     assert (
         python("import paddle; print(paddle.v())", site=unpacked(assemble(wheel))).stdout == "1\n"
     )
+
+
+def test_an_extension_finds_a_listed_library_whose_name_it_gets_at_run_time(vendor):
+    vendor.library()
+    source = "void *dlopen(), *dlsym();"
+    source += 'int call(char *n) { return ((int (*)())dlsym(dlopen(n, 2), "v"))(); }'
+    compiled(vendor.package / "ext.so", source)
+    vendor.lock(f'{USES}\ndlopen = {{ "libv.so" = [] }}')
+    site = unpacked(assemble(vendor.wheel()))
+    code = f"import ctypes; print(ctypes.CDLL('{site}/paddle/ext.so').call(b'libv.so'))"
+    assert python(code, site=site).stdout == "1\n"
