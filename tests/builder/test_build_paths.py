@@ -42,7 +42,6 @@ def test_a_library_that_is_opened_by_the_trees_path_is_refused(tmp_path, functio
     linked, opened = (compiled(tree / "lib" / name, "int v;") for name in ("libv.so", "libk.so.2"))
     source = f'int {function}(); int entry(void) {{ return {function}("{opened}"); }}'
     wheel = make_wheel({"paddle/ext.so": compiled(Path("ext.so"), source, linked).read_bytes()})
-    refusal = pytest.raises(XpusdkError, match=r"names lib/libk\.so\.2 by the SDK tree's path")
+    refusal = pytest.raises(XpusdkError, match=r"opens lib/libk\.so\.2 by the SDK tree's path")
     with refusal if function == "dlopen" else nullcontext():
-        require_no_data_in(tree, wheel, [])
-    require_no_data_in(tree, wheel, ["lib/libk.so.2"])
+        require_no_data_in(tree, wheel, ["lib/libk.so.2"])

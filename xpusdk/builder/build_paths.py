@@ -68,11 +68,15 @@ def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
     start = re.escape(os.fsencode(tree.resolve()))
     with zipfile.ZipFile(wheel) as built:
         for name, data in _naming(built, tree):
+            for path in _libraries_opened_in(tree, name, data):
+                raise XpusdkError(
+                    f"{name} opens {path} by the SDK tree's path, which no user has",
+                    hint=f"give the build only the name {basename(path)}, in place of its path",
+                )
             # In a file of the project's own, other paths are records of the build's flags.
             folder = rb"\w+" if _is_a_program_of(tree, name, data) else rb"share|etc"
             pattern = start + rb"/((?:%s)/[\w.+@/-]{1,200})" % folder
-            paths = (normpath(each.decode()) for each in re.findall(pattern, data))
-            for path in (*paths, *_libraries_opened_in(tree, name, data)):
+            for path in (normpath(each.decode()) for each in re.findall(pattern, data)):
                 is_data = (tree / path).exists() and not _FOR_BUILDS.search(path)
                 if is_data and not is_covered(path, unused):
                     raise XpusdkError(
