@@ -7,7 +7,7 @@ import pytest
 
 from support.vendor import compiled
 from support.wheels import contents, make_wheel
-from xpusdk.builder.build_paths import require_no_data_in, without_build_paths
+from xpusdk.builder.build_paths import require_no_library_in, without_build_paths
 from xpusdk.builder.places import package_folder
 from xpusdk.errors import XpusdkError
 
@@ -42,6 +42,6 @@ def test_a_library_that_is_opened_by_the_trees_path_is_refused(tmp_path, functio
     linked, opened = (compiled(tree / "lib" / name, "int v;") for name in ("libv.so", "libk.so.2"))
     source = f'int {function}(); int entry(void) {{ return {function}("{opened}"); }}'
     wheel = make_wheel({"paddle/ext.so": compiled(Path("ext.so"), source, linked).read_bytes()})
-    refusal = pytest.raises(XpusdkError, match=r"opens lib/libk\.so\.2 by the SDK tree's path")
+    refusal = pytest.raises(XpusdkError, match=r"opens libk\.so\.2 by a path of the build")
     with refusal if function == "dlopen" else nullcontext():
-        require_no_data_in(tree, wheel, ["lib/libk.so.2"])
+        require_no_library_in(tmp_path, tree, wheel)

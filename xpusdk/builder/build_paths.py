@@ -64,15 +64,10 @@ def without_build_paths(
 
 
 def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
-    """Fail if a built file will look for data or a library in the SDK tree, which no user has."""
+    """Fail if a built file will look for data in the SDK tree, which no user has."""
     start = re.escape(os.fsencode(tree.resolve()))
     with zipfile.ZipFile(wheel) as built:
         for name, data in _naming(built, tree):
-            for path in _libraries_opened_in(tree, name, data):
-                raise XpusdkError(
-                    f"{name} opens {path} by the SDK tree's path, which no user has",
-                    hint=f"give the build only the name {basename(path)}, in place of its path",
-                )
             # In a file of the project's own, other paths are records of the build's flags.
             folder = rb"\w+" if _is_a_program_of(tree, name, data) else rb"share|etc"
             pattern = start + rb"/((?:%s)/[\w.+@/-]{1,200})" % folder
@@ -86,19 +81,29 @@ def require_no_data_in(tree: Path, wheel: Path, unused: Sequence[str]) -> None:
                     )
 
 
-def _libraries_opened_in(tree: Path, name: str, data: bytes) -> list[str]:
-    """Those that a binary has as whole constants. Assembly mends a path in a NEEDED entry."""
-    start = f"{tree.resolve()}/"
-    found = re.findall(re.escape(raw(start)) + rb"[\w.+@/-]{1,200}\.so(?:\.\d+)*(?=\0)", data)
-    if not found:
+def require_no_library_in(store: Path, tree: Path, wheel: Path) -> None:
+    """Fail if a built binary will open a library of the SDK by a path of the build."""
+    with zipfile.ZipFile(wheel) as built:
+        for name, data in _naming(built, store):
+            for library in map(basename, _opened_below(store, name, data)):
+                if any(tree.glob(f"lib*/{library}")):
+                    raise XpusdkError(
+                        f"{name} opens {library} by a path of the build, which no user has",
+                        hint=f"let your code give dlopen only the name {library}",
+                    )
+
+
+def _opened_below(folder: Path, name: str, data: bytes) -> list[str]:
+    """The paths of libraries among a binary's constants. Assembly mends a NEEDED entry."""
+    start = re.escape(os.fsencode(folder.resolve()))
+    if not (found := re.findall(start + rb"/[\w.+@/-]{1,999}\.so(?:\.\d+)*(?=\0)", data)):
         return []
-    with temporary_folder() as folder:
-        (file := folder / "binary").write_bytes(data)
+    with temporary_folder() as scratch:
+        (file := scratch / "binary").write_bytes(data)
         binary = read_binary(str(file), name)
         if not (binary and binary.symbols.uses_dlopen):
             return []
-        texts = places_of(binary, {*map(from_raw, found)}).values()
-    return sorted({normpath(text.removeprefix(start)) for text in texts})
+        return sorted(places_of(binary, {*map(from_raw, found)}).values())
 
 
 def _is_a_program_of(tree: Path, name: str, data: bytes) -> bool:

@@ -10,7 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xpusdk.builder.build_folders import in_the_copy
-from xpusdk.builder.build_paths import require_no_data_in, without_build_paths
+from xpusdk.builder.build_paths import (
+    require_no_data_in,
+    require_no_library_in,
+    without_build_paths,
+)
 from xpusdk.builder.build_system import BuildSystem, build_system_of, read_pyproject
 from xpusdk.builder.clean import CleanBuild, Workshop, clean_build
 from xpusdk.builder.environment import prepended
@@ -105,6 +109,7 @@ def _build_wheel(
             wheel = out / backend.build_wheel(str(out), settings)
         store, prefixes = shop.client.store.home, target.python.prefixes
         without_build_paths(wheel, store, build.scratch, prefixes, shop.config.report)
+        require_no_library_in(store, build.tree, wheel)
         require_no_data_in(build.tree, wheel, target.plan.usage.unused_paths)
     return wheel
 
