@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,12 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from xpusdk.assembler.generate import dist_info, sbom
+from xpusdk.assembler.generate.provider_module import PROVIDERS_MODULE
 from xpusdk.assembler.inventory import Inventory, licence_files
 from xpusdk.assembler.plan import identify, split
 from xpusdk.assembler.plan.blueprint import Blueprint, make_blueprint, shared_blueprint
 from xpusdk.assembler.plan.ownership import require_own_folders
+from xpusdk.assembler.plan.python_code import PATHS_MODULE
 from xpusdk.assembler.plan.refusals import unmendable
 from xpusdk.assembler.proof import remarks
 from xpusdk.assembler.proof.paths import require_data
@@ -207,6 +209,7 @@ class Assembler:
             build={} if is_shared or not sdk.plan.tools else self._build_facts(wheel),
         )
         generated = dist_info.generated_files(wheel, sdk, blueprint, old, new)
+        name = _for_python_3(name, generated)
         generated |= dist_info.records(wheel, name, sdk, new, self._options)
         ordered = dist_info.in_order(wheel, members, generated)
         return Assembly(name, ordered, files, tag, new, sbom.shipped_licences(sdk, new))
@@ -239,6 +242,16 @@ class Assembler:
             if path in work:
                 self._report(Progress(task, done := done + work[path], total))
         self._report(Progress(task, done, total, finished=True))
+
+
+def _for_python_3(name: WheelName, generated: Collection[str]) -> WheelName:
+    """Python 2 cannot read the modules that run at import, so it must not install the wheel."""
+    hooks = (f"{PATHS_MODULE}.py", f"{PROVIDERS_MODULE}.py")
+    if not any(path.endswith(hooks) for path in generated):
+        return name
+    if not (pythons := [each for each in name.python.split(".") if each[2:3] != "2"]):
+        raise XpusdkError("the wheel needs a module that works only in Python 3", found=name.python)
+    return name._replace(python=".".join(pythons))
 
 
 def require_platform(name: WheelName, path: Path, plan: Plan) -> None:

@@ -12,7 +12,7 @@ from xpusdk.lockfile.model import grouped
 from xpusdk.sdk.install_paths import installs_outside_site
 from xpusdk.sdk.resolved import ResolvedSdk
 
-_NAME = "_sdk_providers"
+PROVIDERS_MODULE = "_sdk_providers"
 _SOURCE = '''\
 """Load this package's libraries from other wheels, wherever those are. xpusdk wrote this file."""
 
@@ -49,7 +49,7 @@ def provider_modules(
     """Return the module, and what imports it, for each package. `generated` has other modules."""
     provided = provided_files(sdk)
     # One from an earlier assembly must not keep its old list.
-    earlier = [path for path in wheel.installed if path.endswith(f"/{_NAME}.py")]
+    earlier = [path for path in wheel.installed if path.endswith(f"/{PROVIDERS_MODULE}.py")]
     if not provided and not earlier:
         return {}
     own = (path for path, file in files.items() if file.role == "own" and file.binary)
@@ -58,8 +58,8 @@ def provider_modules(
     for package, paths in grouped((package_of(wheel, path) or "", path) for path in users).items():
         loaded = needs_first(loader, (path for path in paths if path in loader.binaries))
         listed = "".join(f"    {path!a},\n" for path in loaded if path in provided)
-        if package and (listed or f"{package}/{_NAME}.py" in earlier):
-            for hook in hooks_for(wheel, _NAME, paths, generated):
+        if package and (listed or f"{package}/{PROVIDERS_MODULE}.py" in earlier):
+            for hook in hooks_for(wheel, PROVIDERS_MODULE, paths, generated):
                 modules[hook.module] = _SOURCE.format(files=listed, up=hook.up).encode()
                 modules[hook.start] = hook.source
     return modules

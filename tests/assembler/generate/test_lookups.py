@@ -109,6 +109,16 @@ library = ctypes.CDLL(file)"""
     cli("test", assemble(wheel, out="mended"))
 
 
+def test_python_2_is_not_offered_a_module_that_it_cannot_read(vendor):
+    vendor.library()
+    vendor.lock(USES)
+    files = {"paddle/__init__.py": BY_NAME}
+    wheel = assemble(make_wheel(files, "py2.py3-none-any"))
+    assert wheel.name.startswith("paddle-1.0-py3-none-")
+    assert b"py2" not in contents(wheel)["paddle-1.0.dist-info/WHEEL"]
+    assert "only in Python 3" in fails("wheel", make_wheel(files, "py2-none-any"))
+
+
 def test_two_packages_each_get_their_own(vendor):
     sites = []
     for name, build in (("paddle", "1"), ("other", "2")):
