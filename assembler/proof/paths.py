@@ -60,7 +60,8 @@ def _lost_paths(
         how = "by the absolute path that the vendor's installer gives it"
         hint = "ship that with `wheel-files`, and let your code tell the library where it is"
     else:
-        named, how = sdk.prefix.paths_named_by(origin), "by conda's build prefix"
+        named = sdk.prefix.paths_named_by(origin) + sdk.prefix.placed_for(origin, sdk.tree)
+        how = "by conda's build prefix"
         hint = "only a library and the text files that it reads can be told another prefix"
         if can_be_told:
             known += _shipped(sdk)
@@ -91,7 +92,7 @@ def _perhaps_elsewhere(origin: Entry, sdk: ResolvedSdk) -> list[str]:
     if origin.value not in sdk.placeholders or sdk.plan.archives[origin.component].source.is_prefix:
         return []
     named = sdk.prefix.spelled_in(origin)
-    absent = (path for path in named if sdk.prefix.packages.locate(path) is None)
+    absent = (p for p in named if not (sdk.prefix.packages.locate(p) or sdk.tree.locate(p)))
     return [path for path in absent if not is_covered(path, sdk.plan.usage.unused_paths)]
 
 

@@ -88,10 +88,15 @@ class Prefix:
     def paths_named_by(self, entry: Entry) -> list[str]:
         """Return those that some package has. A path that none has needs no thought."""
         named = (each for path in self.spelled_in(entry) for each in self._meant_by(path, entry))
-        paths = [path for path in named if self._has_files(path)]
+        paths = [path for path in named if _has_files(self.packages, path)]
         for path in paths:
             paths += [each for each in self._included_by(path) if each not in paths]
         return paths
+
+    def placed_for(self, entry: Entry, tree: Tree) -> list[str]:
+        """Return the paths that a file names, and that only the steps have filled in `tree`."""
+        exact = (p for p in self.spelled_in(entry) if p not in ("", "lib", *_SHARED_FOLDERS))
+        return [p for p in exact if _has_files(tree, p) and not _has_files(self.packages, p)]
 
     def spelled_in(self, entry: Entry) -> list[str]:
         """Return the paths below the prefix that a file may open."""
@@ -146,7 +151,7 @@ class Prefix:
             if not path:
                 own += (each for top in _SHARED_FOLDERS for each in self._own_below(top, user))
             yield from (each for each in own if not _NEVER_JOINED.fullmatch(each))
-        elif self._has_files(path):
+        elif _has_files(self.packages, path):
             yield path
         else:
             # A program may add an ending, as with magic.mgc, or a version, as with enchant-2.
@@ -176,9 +181,10 @@ class Prefix:
             if raw(name) in words and any(e and e.component == file.component for e in inner):
                 yield join(folder, name)
 
-    def _has_files(self, path: str) -> bool:
-        place = self.packages.locate(path)
-        return bool(place) and any(map(self.packages.file_at, self.packages.walk(place or "")))
+
+def _has_files(tree: Tree, path: str) -> bool:
+    place = tree.locate(path)
+    return bool(place) and any(map(tree.file_at, tree.walk(place or "")))
 
 
 def _is_named_after(folder: str, soname: str) -> bool:

@@ -157,6 +157,17 @@ def test_data_that_is_left_out_fails_until_the_project_does_without_it():
     assert "paddle/_sdk/share/v/table" not in contents(assemble(built(library)))
 
 
+def test_data_that_a_step_puts_where_a_library_looks_must_ship():
+    library = release(files={"share/other/table": "1"})
+    cli(*ADD)
+    step = '[[steps]]\ncomponent = "v"\ncopy = { "share/other/*" = "share/v" }\n'
+    replace_in("sdk.lock.toml", "[[uses]]", f"{step}[[uses]]")
+    assert "will not find share/v/table" in fails("wheel", built(library))
+    replace_in("sdk.lock.toml", "[[uses]]", '[[uses]]\nprefix-files = ["share/v"]')
+    replace_in("sdk.lock.toml", 'library-dir = "paddle/libs"', 'prefix = "paddle/_sdk"')
+    assert answer(assemble(built(library))) == "1\n"
+
+
 def test_check_passes_where_a_needed_library_is_a_plugin_too():
     driver = shared_library("int w;", soname="libw.so.1")
     source = READS.replace("PATH", "lib/drivers")
