@@ -103,6 +103,13 @@ def test_the_hosts_folders_are_not_searched_however_a_build_names_them():
     assert not re.search(r"-L ?/usr", log)
 
 
+def test_the_glibc_of_another_pinned_compiler_is_not_linked():
+    (other := Path("tool/x86_64-conda-linux-gnu/sysroot/usr/lib64").absolute()).mkdir(parents=True)
+    (other / "libm.so").write_text("GROUP ( /lib64/of-the-other-sysroot.so )")
+    Path("main.c").write_text("int main(void) { return 7; }")
+    cli("run", "--", "sh", "-ec", f"$CC main.c '-L{other}' -lm; ./a.out", code=7)
+
+
 def test_an_archive_of_lto_objects_links_among_thousands_of_words():
     Path("a.c").write_text("int a(void) { return 7; }")
     Path("main.c").write_text("int a(void); int main(void) { return a(); }")

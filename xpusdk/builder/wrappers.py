@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 # Build scripts name the host's folders, and a Python its own. They would outrank the toolchain's.
+# So would the glibc of a compiler among the tools, such as gfortran, whose folders Meson passes on.
 # The loop prints the numbers of the words to keep. XPUSDK_FLAGS has one flag on each line.
 _PINNED = r"""eval "set -- $(number=0 flag=; for word; do
   number=$((number + 1))
@@ -18,6 +19,7 @@ _PINNED = r"""eval "set -- $(number=0 flag=; for word; do
   case $folder/ in
     "${XPUSDK_PYTHON:-none}"/include/ | "${XPUSDK_PYTHON:-none}"/lib/) flag= && continue ;;
     */python3* | */pypy* | "${XPUSDK_TREE:-none}"/*) ;;
+    *-conda-linux-gnu/sysroot/lib* | *-conda-linux-gnu/sysroot/usr/lib*) flag= && continue ;;
     /usr/include/* | /usr/local/include/* | /lib/* | /lib64/* | /usr/lib/* | /usr/lib64/* | /usr/local/lib/* | /usr/local/lib64/*) flag= && continue ;;
   esac
   printf '%s "${%d}" ' "$flag" $number
