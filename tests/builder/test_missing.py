@@ -9,7 +9,9 @@ import pytest
 from standin.compiler import shared_library
 from support.commands import cli, fails
 from support.indexes import conda_package
+from xpusdk.builder.hooks import logged
 from xpusdk.builder.missing import is_clue, misfit_in, needs_in
+from xpusdk.errors import XpusdkError
 
 BUILD = ("wheel", ".", "--no-build-isolation", "--no-test")
 
@@ -76,6 +78,7 @@ def test_the_builds_error_comes_through_without_the_channel(project):
         ("Package libxml-2.0 was not found in the pkg-config search path.", ["libxml-2.0.pc"]),
         ("Package 'zlib', required by 'cairo', not found", ["zlib.pc"]),
         ('meson.build:3:6: ERROR: Dependency "cairo" not found, tried pkgconfig', ["cairo.pc"]),
+        ("Command '['pkg-config', '--libs', 'v']' returned non-zero exit status 1.", ["v.pc"]),
         ("  Could NOT find ZLIB (missing: ZLIB_LIBRARY)", ["zlib.pc"]),
         ("/bin/sh: 1: xml2-config: not found", ["xml2-config"]),
         ("error: command 'swig' failed: No such file or directory", ["swig"]),
@@ -105,3 +108,22 @@ def test_an_older_compiler_is_not_advised_for_what_swig_no_longer_defines(file, 
         f"{file}:5:2: error: returning 'int' makes pointer from integer [-Wint-conversion]",
     ]
     assert re.findall("`xpusdk (.*?)`", misfit_in(log)) == [command]
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "OSError: there is no v",
+        "ld: cannot find /lib64/libv.so.1: No such file or directory",
+        "Dependency v for host machine found: NO. Found 1.6.0 but need: '>=1.7.0'",
+    ],
+)
+def test_the_error_quotes_a_cause_that_stands_far_above_the_end(cause):
+    run = logged(lambda _: None, "the build failed", Path())
+    with pytest.raises(XpusdkError) as raised:
+        run(
+            ["/bin/sh", "-c", 'echo "$0"; printf "%s\\n" a b c d e f g h i j k l m; exit 1', cause],
+            {},
+            Path(),
+        )
+    assert cause in raised.value.found

@@ -22,7 +22,11 @@ from xpusdk.processes import started
 # It runs a command with these variables in this folder, and raises if that fails.
 Runner = Callable[[Sequence[str], Mapping[str, str], Path], None]
 # A parallel build goes on after an error, so the end of its log may not show the cause.
-_CAUSE = re.compile(r"(?i): (fatal )?error: |cannot find -l|undefined reference to")
+# Neither does the last of several tracebacks, nor a failure after Meson has passed over a library.
+_CAUSE = re.compile(
+    r"(?i:: (fatal )?error: )|cannot find (-l|/)|undefined reference to"
+    r"|^[\w.]+Error: |Found \S+ but need: "
+)
 _QUOTED_CAUSES, _QUOTED_LAST_LINES, _QUOTED_WIDTH = 3, 12, 240
 # The loader has read the variable by now, so this gives the backend's children the old value.
 _WITH_LIBRARIES = """\

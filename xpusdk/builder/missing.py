@@ -27,6 +27,7 @@ _COMPLAINTS: tuple[tuple[NeedKind, str], ...] = (
     ("module", rf"Package '?{_NAME}'?(?:, required by .*,| was) not found"),
     ("module", rf"No package '{_NAME}' found"),
     ("module", rf'ERROR: Dependency "{_NAME}" not found'),
+    ("module", rf"Command '\['\S*pkg-config', .*'{_NAME}'\]' returned non-zero"),
     ("module", rf"Could NOT find {_NAME}"),
     ("program", rf": {_NAME}: (?:command )?not found"),
     ("program", rf"(?:Program|command) '{_NAME}' (?:not found|failed: No such file)"),
