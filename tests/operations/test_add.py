@@ -42,7 +42,7 @@ def test_from_a_link_to_a_wheel_and_through_a_bump(acme, loaders):
     for guess in (
         "the version is 2.1",
         "opt/lib64/*.so* goes to lib",
-        "your code links or opens libacme.so",
+        "your code may link or open libacme.so",
         "is paddle",
     ):
         assert guess in said

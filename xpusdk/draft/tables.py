@@ -72,7 +72,7 @@ def uses_tables(sdk: ResolvedSdk, component: str, distro: str | None) -> tuple[s
 
 def _explained(usage: Usage) -> Iterator[str]:
     if usage.link:
-        yield f"your code links or opens {', '.join(usage.link)}"
+        yield f"your code may link or open {', '.join(usage.link)}"
     if usage.plugins:
         yield f"{abridged(usage.plugins, _NAMED)} may be dlopen'ed, so wheels get them"
     if usage.private:
