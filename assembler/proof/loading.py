@@ -268,6 +268,8 @@ def _must_be_native(graph: Graph, path: str, binary: Binary) -> bool:
     module = dirname(path), basename(path).partition(".")[0]
     if any((dirname(each), basename(each).partition(".")[0]) == module for each in graph.native):
         return False
+    if not graph.is_module(path) and _stem(path) in map(_stem, graph.native):
+        return False
     is_all_there_is = path.endswith(".so") and graph.native.keys() <= graph.from_sdk
     is_needed = basename(path) in {need.name for need in graph.outside}
     uses_sdk = any(map(graph.is_the_sdks, binary.needed))

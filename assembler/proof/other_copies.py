@@ -48,7 +48,7 @@ def _compiled_in(
         if name in needed or without_hash(name) not in listed:
             continue
         for path, binary in own.items():
-            if _holds_a_copy(binary, library):
+            if binary.target.arch == library.target.arch and _holds_a_copy(binary, library):
                 yield XpusdkError(
                     f"{path} has its own copy of {without_hash(name)} compiled in",
                     hint="tell the build to use the system's library, often through a variable "

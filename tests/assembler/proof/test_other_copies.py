@@ -2,6 +2,7 @@
 
 import pytest
 
+from standin.compiler import shared_library
 from support.commands import cli, fails
 from support.wheels import assemble
 
@@ -25,6 +26,17 @@ def test_a_bundled_copy_is_refused_although_another_is_linked(vendor, form, copi
     assert ("its own copy of libfits.so.1 compiled in" in done.stderr) == is_refused
     vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
     assemble(vendor.wheel(), out="without")
+
+
+def test_a_copy_for_another_machine_is_no_rival(vendor):
+    vendor.library()
+    vendor.library("libfits.so.1", functions(EXPORTS, 50))
+    vendor.extension()
+    (vendor.package / "libfits.so").write_bytes(
+        shared_library(functions(EXPORTS, 50), arch="sw_64")
+    )
+    vendor.lock('link = ["libv.so", "libfits.so"]\nprivate = ["*"]')
+    assert (vendor.installed() / "libfits.so").exists()
 
 
 @pytest.mark.quick_cases(1)

@@ -115,6 +115,21 @@ def test_a_vendored_library_for_another_machine_fails(xre4):
     assert "libxpti.so is for x86_64, and the wheel for aarch64" in message
 
 
+def test_a_library_for_another_machine_needs_a_native_copy(xre4):
+    def copy(arch):
+        library = shared_library("int x;", needs=stub("libxpurt.so"), arch=arch)
+        return {f"paddle/{arch}/lib/libown.so": library}
+
+    text = "libown.so is for sw_64"
+    assert text in fails("wheel", built_wheel(files=copy("sw_64")))
+    assert text in cli("wheel", built_wheel(files=copy("sw_64") | copy("x86_64"))).stderr
+
+
+def test_the_pinned_library_is_the_native_copy_of_one_for_another_machine(xre4):
+    wheel = make_wheel({"paddle/sw_64/libxpurt.so": shared_library("int x;", arch="sw_64")})
+    assert "libxpurt.so is for sw_64" in cli("wheel", wheel).stderr
+
+
 def test_check_names_an_executable_stack():
     wheel = make_wheel({"paddle/liba.so": shared_library("int a;", flags=["-Wl,-z,execstack"])})
     assert "liba.so wants an executable stack" in cli("check", wheel).stderr
