@@ -135,6 +135,7 @@ class _Draft:
         self._served_by = sdk.resolver.served_by
         self._scratch = scratch
         self._copies = {path: copy for path, copy in copies.items() if copy.code == "same"}
+        self._moved = self._moved_copies(copies, removed)
         self._is_shared = is_shared
         inputs, gone = own_files(wheel), {*copies, *removed, *sdk.wheel_files}
         self._before = loader_of(inputs)
@@ -217,6 +218,18 @@ class _Draft:
             self.files[path] = file._replace(source=source, patch=patch)
         files = dict(sorted(self.files.items()))
         return Blueprint(files, self._vendoring.libraries, self._vendoring.plain_texts, self._asked)
+
+    def _moved_copies(
+        self, copies: Mapping[str, Copy], removed: Collection[str]
+    ) -> dict[str, list[str]]:
+        """The input's copies in other folders, by fingerprint. Its code may open them by path."""
+        folders = (self._layout.library_dir, self._known_dir)
+        return grouped(
+            (copy.library.fingerprint, path)
+            for path, copy in copies.items()
+            if dirname(path) not in folders and without_hash(path) == path
+            if not (path in removed or path in self._sdk.wheel_files or installs_outside_site(path))
+        )
 
     def _is_own(self, path: str) -> bool:
         binary = self._wheel.binaries[path]
@@ -362,7 +375,8 @@ class _Draft:
         )
         if library.binary.target.bits != 64:
             return
-        for stub in sorted({*each.stubs, *self._known_places(each)}):
+        former = {*self._moved.get(library.fingerprint, ())} - {path}
+        for stub in sorted({*each.stubs, *self._known_places(each), *former}):
             self._put(stub, self._stub(stub, path, library.binary)._replace(origin=library.entry))
 
     def _known_places(self, each: VendoredLibrary) -> Iterator[str]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import as_json, fails, run
+from support.commands import as_json, cli, fails, run
 from support.vendor import CALLS_V, V, announcing, compiled, search_path
-from support.wheels import INFO, assemble, contents, libraries, make_wheel
+from support.wheels import INFO, assemble, contents, libraries, make_wheel, unpacked
 
 
 def loaded(loaders, *files, **options):
@@ -80,6 +80,27 @@ def test_the_wheels_own_files_find_each_other(vendor, loaders):
     vendor.lock()
     assert loaded(loaders, vendor.installed() / "ext.so") == "4"
     assert "manylinux" in vendor.output.name
+
+
+@pytest.mark.quick_cases(2)
+@pytest.mark.parametrize("flags", [(), ("--split", "paddle-sdk")])
+@pytest.mark.parametrize("private", ["", 'private = ["*"]'])
+@pytest.mark.parametrize("name", ["libv.so", "libv.so.1"])
+def test_a_copy_in_another_folder_still_opens_by_its_path(vendor, loaders, name, private, flags):
+    real = vendor.library(source=V + "int entry(void) { return 1; }" + announcing("v"))
+    (vendor.package / "bin").mkdir()
+    (vendor.package / "bin" / name).write_bytes(real.read_bytes())
+    vendor.extension(CALLS_V, real, search_path("RUNPATH", "$ORIGIN/bin"))
+    vendor.lock(f'link = ["libv.so"]\n{private}')
+    cli("wheel", vendor.wheel(), *flags)
+    wheels = sorted(Path("wheelhouse").iterdir())
+    cli("check", "--strict", *wheels)
+    (site,) = {unpacked(each, "site") for each in wheels}
+    files = [site / "paddle/bin" / name, site / "paddle/ext.so"]
+    for order in (files, files[::-1]):
+        assert loaders[-1].call(*order).stderr.split() == ["v"]
+    if not flags:
+        assert assemble(wheels[0], out="again").read_bytes() == wheels[0].read_bytes()
 
 
 def test_a_copy_under_auditwheels_name_becomes_the_one_runtime(vendor, loaders):
