@@ -176,6 +176,13 @@ def test_the_programs_that_a_build_names_are_found():
     assert found == ["draw", "paint", "v-config", "w-config"]
 
 
+def test_a_package_of_headers_links_its_own_parts():
+    for name in ("libveeenc", "libq"):
+        conda_package(name, "1", {f"lib/{name}.so": library(f"{name}.so")})
+    conda_package("vee", "1", {"include/vee.h": ""}, "libveeenc", "libq")
+    assert 'link = ["libveeenc.so"]' in said("add", "v", "conda:vee", "--channel", "channel")
+
+
 def test_a_package_of_plugins_links_none_of_its_dependencies():
     conda_package("q", "1", {"lib/libq.so": library("libq.so")})
     conda_package("v", "1", {"lib/v/libplugin.so": library("libplugin.so")}, "q")

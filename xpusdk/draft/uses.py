@@ -116,11 +116,15 @@ class _Draft:
         return [each for each in self._new if each in named]
 
     def _stood_for(self) -> list[Library]:
-        """What a conda package with no library means. One with headers or plugins means those."""
+        """What a conda package with no library means. One with plugins means those."""
         contents = self._sdk.contents[self._component]
-        if contents.is_folder("include") or any(map(is_library_name, contents.entries)):
+        if any(map(is_library_name, contents.entries)):
             return []
         packages = ((each, package_name(self._sdk.archive_of(each).url).name) for each in self._new)
+        if contents.is_folder("include"):
+            # Its headers may be those of its own parts, as brotli's are libbrotlienc's.
+            whole = _plain(package_name(self._archive.url).name)
+            return [each for each, package in packages if _plain(package).startswith(whole)]
         return [each for each, package in packages if not _COMPILER_RUNTIME.match(package)]
 
     def plugins(self, link: Sequence[Library]) -> tuple[list[Library], list[Library]]:
