@@ -264,7 +264,8 @@ class SymbolProof:
         is_similar = length >= _SHORTEST_LIKENESS + 3 * symbol.name.startswith(b"_Z")
         expected = f"in {self._described(home)}" if home and is_similar else None
         is_own, is_the_sdks = path not in self._graph.from_sdk, self._is_the_sdks(symbol)
-        hints = ["build it again with this SDK"] if is_own and (is_the_sdks or expected) else []
+        rebuild = "build it again with this SDK, or pin the version that it is made for"
+        hints = [rebuild] if is_own and (is_the_sdks or expected) else []
         if not (is_own and is_the_sdks):
             line = f"host-symbols = [{_quoted(symbol)}]"
             hints.append(f"if the host provides it, add to [[uses]]: {line}")
