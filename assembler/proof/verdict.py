@@ -24,7 +24,7 @@ from xpusdk.assembler.read.wheel import Wheel
 from xpusdk.errors import XpusdkError
 from xpusdk.events import Note, Report
 from xpusdk.sdk.libraries import library_stem
-from xpusdk.sdk.manylinux import other_users
+from xpusdk.sdk.manylinux import is_tied_to_the_host, other_users
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.text import abridged
 
@@ -117,9 +117,12 @@ def _capturing_names(graph: Graph) -> Iterator[Note]:
     for path, binary in graph.native.items():
         name = binary.soname or basename(path)
         if graph.files[path].role == "library" and (users := other_users(name, graph.arch)):
+            glob = json.dumps(library_stem(name) + "*")
+            way_out = f"To keep them apart, add to [[uses]]: private = [{glob}]"
+            if is_tied_to_the_host(name):
+                way_out = "Remove it from `link` and `vendor`, and the host's own is used"
             yield Note(
                 f"{path} has the public name {name}, which {users} load too. The copy that is "
-                "loaded first then serves both. To keep them apart, add to [[uses]]: "
-                f"private = [{json.dumps(library_stem(name) + '*')}]",
+                f"loaded first then serves both. {way_out}",
                 "warning",
             )

@@ -24,6 +24,7 @@ from xpusdk.operations.addition import Addition, rewritten
 from xpusdk.operations.companions import with_companions
 from xpusdk.operations.transaction import Revision, Transaction
 from xpusdk.sdk.libraries import library_stem
+from xpusdk.sdk.manylinux import is_tied_to_the_host
 from xpusdk.sdk.python_paths import project_sources
 from xpusdk.sdk.resolved import Memo, ResolvedSdk, resolve_sdk
 from xpusdk.sdk.tree import Tree
@@ -125,6 +126,7 @@ def _with_opened(client: Client, addition: Addition, revision: Revision, memo: M
         library_stem(each.name) if library_stem(each.name) in sdk.libraries else each.name
         for each in asked.difference(sdk.resolver.vendored())
         if sdk.resolver.serving(each).server == "vendored" and not sdk.resolver.unmet_needs(each)
+        if not is_tied_to_the_host(each.name)
     )
     if not names:
         return addition

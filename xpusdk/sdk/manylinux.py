@@ -19,6 +19,10 @@ GLIBC_PARTS = frozenset(
     f"lib{name}.so"
     for name in ("c", "m", "mvec", "dl", "rt", "pthread", "util", "nsl", "anl", "resolv")
 )
+# libglvnd, which holds each thread's OpenGL context. A second copy has none, and draws nothing.
+_OPENGL = frozenset(
+    f"lib{name}.so" for name in ("GL", "OpenGL", "GLX", "EGL", "GLESv1_CM", "GLESv2", "GLdispatch")
+)
 _LOADED_BY_PYTHON = (
     "bz2 crypt crypto db edit ffi gdbm gdbm_compat lzma mpdec ncurses ncursesw panelw readline "
     "sqlite3 ssl tinfo tinfow uuid zstd"
@@ -120,7 +124,7 @@ def other_users(library: str, arch: str) -> str | None:
 
 def is_tied_to_the_host(library: str) -> bool:
     """Return whether no copy can take its place: it is part of glibc, or leads to a GPU driver."""
-    return is_loader(library) or library_stem(library) in (*GLIBC_PARTS, "libGL.so")
+    return is_loader(library) or library_stem(library) in GLIBC_PARTS | _OPENGL
 
 
 def policy_for(arch: str, glibc: Version | None) -> Policy | None:

@@ -8,7 +8,7 @@ import pytest
 import xpusdk
 from standin.compiler import shared_library
 from support import projects
-from support.commands import cli, fails, python, replace_in, run
+from support.commands import cli, fails, python, replace_in, run, said
 from support.indexes import conda_package
 from support.vendor import compiled
 from support.wheels import assemble, contents, make_wheel, unpacked
@@ -174,13 +174,14 @@ def test_add_drafts_the_further_libraries_that_python_code_opens():
         f"lib/lib{name}.so": shared_library(
             f"int {name}(void) {{ return 3; }}", soname=f"lib{name}.so"
         )
-        for name in ("v", "extra", "other")
+        for name in ("v", "extra", "other", "EGL")
     }
     conda_package("v", "1", libraries)
     source = "import ctypes.util\nextra = ctypes.CDLL(ctypes.util.find_library('extra')).extra"
+    source += "\ndef draw(): ctypes.CDLL(ctypes.util.find_library('EGL'))"
     Path("paddle").mkdir()
     Path("paddle/__init__.py").write_text(source)
-    cli("add", "v", "conda:v", "--channel", "channel")
+    assert 'vendor = ["libextra.so"]' in said("add", "v", "conda:v", "--channel", "channel")
     wheel = assemble(make_wheel({"paddle/__init__.py": source}, "py3-none-any"))
     assert python("import paddle; print(paddle.extra())", site=unpacked(wheel)).stdout == "3\n"
     assert not [name for name in contents(wheel) if "other" in name]

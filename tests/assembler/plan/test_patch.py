@@ -173,6 +173,20 @@ def test_private_builds_of_one_soname_live_in_one_process(vendor, loaders):
     assert assemble(vendor.output, out="again").read_bytes() == vendor.output.read_bytes()
 
 
+def test_a_wheel_shares_the_opengl_context_of_a_toolkit_that_was_loaded_first(vendor, loaders):
+    name = "libGLdispatch.so.0"
+    dispatch = vendor.library(name, "int context;")
+    vendor.library("libv.so.1", "extern int context; int v(void) { return context; }", dispatch)
+    vendor.extension()
+    vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
+    hosts = compiled(vendor.top / "host" / name, "int context;", soname=name)
+    source = "extern int context; int entry(void) { return context = 7; }"
+    toolkit = compiled(
+        hosts.with_name("toolkit.so"), source, hosts, search_path("RPATH", "$ORIGIN")
+    )
+    assert loaded(loaders, toolkit, vendor.installed() / "ext.so") == "7 7"
+
+
 def test_the_wheels_own_library_can_serve_a_needed_name(vendor, loaders):
     theirs = vendor.library("libomp.so", "int threads(void) { return 1; }", version="OMP")
     vendor.library("libv.so.1", "int threads(void); int v(void) { return threads(); }", theirs)
