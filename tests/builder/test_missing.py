@@ -114,6 +114,7 @@ def test_an_older_compiler_is_not_advised_for_what_swig_no_longer_defines(file, 
     "cause",
     [
         "OSError: there is no v",
+        "  Could NOT find Boost (missing: Boost_INCLUDE_DIR)",
         "ld: cannot find /lib64/libv.so.1: No such file or directory",
         "Dependency v for host machine found: NO. Found 1.6.0 but need: '>=1.7.0'",
     ],

@@ -25,7 +25,7 @@ Runner = Callable[[Sequence[str], Mapping[str, str], Path], None]
 # Neither does the last of several tracebacks, nor a failure after Meson has passed over a library.
 _CAUSE = re.compile(
     r"(?i:: (fatal )?error: )|cannot find (-l|/)|undefined reference to"
-    r"|^[\w.]+Error: |Found \S+ but need: "
+    r"|^[\w.]+Error: |Found \S+ but need: |^ +Could NOT find "
 )
 _QUOTED_CAUSES, _QUOTED_LAST_LINES, _QUOTED_WIDTH = 3, 12, 240
 # The loader has read the variable by now, so this gives the backend's children the old value.
