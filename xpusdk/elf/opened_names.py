@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import combinations
 from typing import NamedTuple
 
 from xpusdk.elf import format as elf
@@ -59,6 +60,27 @@ def separators_in(binary: Binary, stem: str) -> list[str]:
     spellings = ("lib%s{}%s", "lib%s{}%s.so", "%s{}%s.so", stem + "{}", stem + "{}%s")
     texts = {each.replace("{}", sign): sign for each in spellings for sign in "-_"}
     return sorted({texts[text] for text in places_of(binary, texts).values()})
+
+
+def spelled_by_formats(binary: Binary, names: Collection[str]) -> set[str]:
+    """Return the names that a format such as v_io_%s_driver gives, once lib and .so are added."""
+    formats = {name: set(_formats_for(name)) for name in names}
+    if not (choices := {each for group in formats.values() for each in group}):
+        return set()
+    # A compiler may split a short text, so that it stands among others with no NUL.
+    pattern = re.compile(b"|".join(map(re.escape, sorted(choices, key=len, reverse=True))))
+    with open_image(binary.symbols.path, binary.symbols.label) as image:
+        pieces = (data for each in _constants(image).values() for _, data in _pieces(image, each))
+        held = {text for data in pieces for text in pattern.findall(data)}
+    return {name for name in names if formats[name] & held}
+
+
+def _formats_for(name: str) -> Iterator[bytes]:
+    """With fewer than two fixed words before the gap, it would tell too little."""
+    stem = raw(name.removeprefix("lib").removesuffix(".so"))
+    signs = [found.start() for found in re.finditer(rb"[-_]", stem)]
+    for start, end in combinations([*signs[1:], len(stem)], 2):
+        yield stem[: start + 1] + b"%s" + stem[end:]
 
 
 def alias_of(name: str, digest: str) -> str:

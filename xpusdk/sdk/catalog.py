@@ -10,7 +10,7 @@ from posixpath import basename
 
 from xpusdk.elf.binary import Binary
 from xpusdk.elf.loader import with_origin
-from xpusdk.elf.opened_names import library_names_in, separators_in
+from xpusdk.elf.opened_names import library_names_in, separators_in, spelled_by_formats
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import Usage, grouped
 from xpusdk.sdk.libraries import Libraries, Library
@@ -117,6 +117,7 @@ class Catalog:
             else:
                 # Another library may open them. As that is less sure, only whole strings count.
                 texts = [*self.libraries.name_places(binary).values()]
+            texts += self._named_by_formats(binary)
             linked = map(self.libraries.needed_as, (binary.soname or "", *binary.needed))
             loaded = {each.name for each in linked if each}
             self._opened[symbols.path] = {
@@ -154,6 +155,12 @@ class Catalog:
         ]
         separators = separators_in(binary, stem) if users else []
         return [name for name in users if name[len(stem)] in separators]
+
+    def _named_by_formats(self, binary: Binary) -> set[str]:
+        """Plugins that link a library, which has their names without lib and .so."""
+        users = [name for name in self._users.get(binary.soname or "", ()) if name.endswith(".so")]
+        may_open = users and self.libraries.leads_to_dlopen(binary)
+        return spelled_by_formats(binary, users) if may_open else set()
 
     @cached_property
     def _users(self) -> dict[str, list[str]]:

@@ -155,6 +155,22 @@ def test_a_plugin_that_is_named_after_its_library_is_shipped(vendor, loaders, ar
     assert not [name for name in libraries(vendor.output) if "cpp" in name]
 
 
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize(
+    ("form", "plugin"), [("v_io_%s_driver", "v_io_tcp_driver"), ("v-thread-%s", "v-thread-tcp")]
+)
+def test_a_plugin_is_shipped_if_a_format_has_its_bare_name(vendor, loaders, form, plugin):
+    bare = f'({{ static char bare[99]; sprintf(bare, "{form}", "tcp"); bare; }})'
+    source = BUILDS_A_NAME.replace("ARGUMENTS", f'"lib%s.so", {bare}')
+    real = vendor.library("libv.so.1", source, "-fno-builtin", "-lc")
+    vendor.library(f"lib{plugin}.so.1", "int plug(void) { return 5; }", real)
+    vendor.library("libv_io_cpp.so.1", "int cpp;", real)
+    vendor.extension()
+    vendor.lock('link = ["libv.so"]\nprivate = ["*"]')
+    assert loaders[0].call(vendor.installed() / "ext.so").stdout == "5 "
+    assert not [name for name in libraries(vendor.output) if "cpp" in name]
+
+
 OPENS_BY_FORMAT = BUILDS_A_NAME.replace("ARGUMENTS", '"libv_%s.so", "cpu"').replace(
     " v(", " entry("
 )
