@@ -24,7 +24,7 @@ from xpusdk.lockfile.model import grouped
 from xpusdk.lockfile.selection import Selection
 from xpusdk.processes import exit_code_of
 from xpusdk.settings import Settings
-from xpusdk.text import byte_size
+from xpusdk.text import abridged, byte_size
 
 if TYPE_CHECKING:
     from xpusdk.operations.check import CheckResult
@@ -54,6 +54,7 @@ Python = Annotated[
 AllowIsa = Annotated[
     str | None, Option("--allow-isa", metavar="LEVEL", help="Accept code for x86-64-v2, v3 or v4.")
 ]
+_NAMED_PATCHES = 8
 
 
 @app.command(epilog="Example: xpusdk fetch --distro bdcentos --with bkcl")
@@ -225,7 +226,7 @@ def _wheel_lines(result: WheelResult) -> Iterator[str]:
             ("for", [_selection(result.distro, result.features)]),
             ("libraries", [os.path.basename(path) for path in each.libraries]),
             ("stubs", [os.path.basename(path) for path in each.forwarders]),
-            ("patched", each.patched),
+            ("patched", [abridged(each.patched, _NAMED_PATCHES)] if each.patched else []),
             ("versions", fields),
             ("test", [each.test.status] if each.test else []),
         ):
