@@ -182,7 +182,10 @@ def _namesakes(path: str, binary: Binary, sdk: ResolvedSdk) -> list[Library]:
         # A private name for dlopen says nothing of its library.
         names += binary.needed
     names += list(map(without_hash, names))
-    found = (each for n in (*names, *map(library_stem, names)) for each in sdk.catalog.namesakes(n))
+    found = [each for n in (*names, *map(library_stem, names)) for each in sdk.catalog.namesakes(n)]
+    # Plugins in several folders may all have one name.
+    if found and (plugin := sdk.catalog.extras.get(path)):
+        found.insert(0, plugin)
     # Under its public name, a library that the host can serve is the wheel's own affair.
     return [
         e for e in found if _is_hashed(path) or sdk.resolver.resolve(None, e.name).server != "host"

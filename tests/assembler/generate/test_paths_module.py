@@ -168,6 +168,16 @@ def test_data_that_a_step_puts_where_a_library_looks_must_ship():
     assert answer(assemble(built(library))) == "1\n"
 
 
+def test_plugins_of_one_name_in_several_folders_are_told_apart():
+    models = {f"lib/models/{n}/libmodel.so": shared_library(f"int model = {n};") for n in range(3)}
+    library = release("lib/models", models)
+    cli(*ADD)
+    wheel = assemble(built(library))
+    cli("check", "--strict", wheel)
+    assert len({contents(wheel)[f"paddle/_sdk/{path}"] for path in models}) == 3
+    assert assemble(wheel, out="again").read_bytes() == wheel.read_bytes()
+
+
 def test_check_passes_where_a_needed_library_is_a_plugin_too():
     driver = shared_library("int w;", soname="libw.so.1")
     source = READS.replace("PATH", "lib/drivers")
