@@ -10,11 +10,12 @@ from xpusdk.assembler.inventory import Inventory
 from xpusdk.assembler.plan.blueprint import Blueprint
 from xpusdk.elf.format import STT_FUNC
 from xpusdk.elf.image import open_image
-from xpusdk.elf.symbols import definitions
+from xpusdk.elf.symbols import Import, definitions
 from xpusdk.elf.trampolines import makes_trampolines
 from xpusdk.errors import XpusdkError
 from xpusdk.lockfile.model import Usage
 from xpusdk.sdk.libraries import Libraries, Library, is_library_name, library_stem, without_hash
+from xpusdk.sdk.python_api import is_extension
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.runtimes import embeds_cxx
 from xpusdk.sdk.steps import root_of
@@ -36,7 +37,19 @@ def unmendable(blueprint: Blueprint, sdk: ResolvedSdk) -> list[XpusdkError]:
         *_unloadable_plugins(blueprint, sdk),
         *_code_on_the_stack(blueprint.files, sdk),
         *_second_cxx_runtimes(blueprint.files, sdk),
+        *_second_interpreters(blueprint.files),
     ]
+
+
+def _second_interpreters(files: Inventory) -> Iterator[XpusdkError]:
+    """Nothing starts the copy, so a call that stays inside the module finds no interpreter."""
+    for path, file in files.items():
+        binary = file.binary if file.role == "own" else None
+        if binary and binary.symbols.offer(Import(b"Py_Initialize")) and is_extension(binary, path):
+            yield XpusdkError(
+                f"{path} has a whole Python compiled in",
+                hint="link it without libpython, because the interpreter has those symbols",
+            )
 
 
 def _linker_stubs(libraries: Collection[Library], sdk: ResolvedSdk) -> Iterator[XpusdkError]:

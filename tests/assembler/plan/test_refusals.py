@@ -122,3 +122,10 @@ def test_a_library_that_own_code_opens_is_not_left_out_in_silence(vendor, tmp_pa
     follow(message, "host-libraries")
     vendor.installed()
     assert any(name.startswith("libplug") for name in libraries(vendor.output))
+
+
+def test_a_module_with_its_own_python_is_refused(vendor):
+    vendor.library()
+    vendor.lock()
+    vendor.extension("int v(); int Py_Initialize() {} int PyInit_ext() { return v(); }")
+    assert "ext.so has a whole Python compiled in" in fails("wheel", vendor.wheel())
