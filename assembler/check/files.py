@@ -37,7 +37,7 @@ from xpusdk.files import fingerprint_of, sha256_of
 from xpusdk.lockfile.model import RECIPE
 from xpusdk.lockfile.read import decode
 from xpusdk.sdk.libraries import Library, library_stem, without_hash
-from xpusdk.sdk.manylinux import other_users
+from xpusdk.sdk.manylinux import needs_its_name, other_users
 from xpusdk.sdk.resolved import ResolvedSdk
 from xpusdk.sdk.tree import Entry, join
 from xpusdk.text import abridged, raw
@@ -142,9 +142,10 @@ class Comparison:
             if each := blueprint.vendored.get(library.fingerprint):
                 public = join(sdk.plan.layout.library_dir, name)
                 path = each.path if each.is_private else public
-                # A private name's hash may differ between releases, and some names were public.
+                # Releases differ in the hash of a private name, and in which names have one.
                 hashed = (without_hash(p) for p in self._copies if without_hash(p) != p)
-                is_renamed = each.is_private and without_hash(path) in hashed
+                is_spared = needs_its_name(library.name, sdk.plan.arch, is_plugin=False)
+                is_renamed = (each.is_private or is_spared) and without_hash(each.path) in hashed
                 was_public = public in self._copies and other_users(library.name, sdk.plan.arch)
                 if not (path in self._copies or is_renamed or was_public):
                     yield self._absent(path, library.entry)
