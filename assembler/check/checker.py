@@ -252,7 +252,7 @@ def _exposed(wheel: Wheel) -> Iterator[Note]:
             continue
         target = wheel.binaries.get(path.removesuffix(basename(path)) + binary.needed[0])
         # A stub under a library's full version leads to its SONAME, which is sound.
-        if is_stub(binary) and not (target and target.soname == binary.needed[0]):
+        if is_stub(binary) and target and target.soname != binary.needed[0]:
             yield Note(
                 f"{path} forwards to {binary.needed[0]}, which may lead to another version of "
                 "the library: `xpusdk wheel` upgrades this wheel",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from posixpath import basename
+from posixpath import basename, dirname
 from typing import Literal, NamedTuple
 
 from xpusdk.assembler.generate import sbom, version_module
@@ -181,6 +181,9 @@ def _namesakes(path: str, binary: Binary, sdk: ResolvedSdk) -> list[Library]:
     if len(binary.needed) == 1 and _is_hashed(binary.needed[0]) and is_stub(binary):
         # A private name for dlopen says nothing of its library.
         names += binary.needed
+    elif is_stub(binary) and dirname(path) != layout_of(sdk.plan).library_dir:
+        # Neither does the name that an input gave to its own copy.
+        names.insert(0, basename(binary.needed[0]))
     names += list(map(without_hash, names))
     found = [each for n in (*names, *map(library_stem, names)) for each in sdk.catalog.namesakes(n)]
     # Plugins in several folders may all have one name.

@@ -85,7 +85,7 @@ def test_the_wheels_own_files_find_each_other(vendor, loaders):
 @pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("flags", [(), ("--split", "paddle-sdk")])
 @pytest.mark.parametrize("private", ["", 'private = ["*"]'])
-@pytest.mark.parametrize("name", ["libv.so", "libv.so.1"])
+@pytest.mark.parametrize("name", ["libv.so", "libv.so.1", "libv.so.1.2.3", "engine.so"])
 def test_a_copy_in_another_folder_still_opens_by_its_path(vendor, loaders, name, private, flags):
     real = vendor.library(source=V + "int entry(void) { return 1; }" + announcing("v"))
     (vendor.package / "bin").mkdir()
