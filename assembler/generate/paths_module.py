@@ -197,12 +197,18 @@ def _is_sdk_library(file: File) -> bool:
     return bool(file.origin) and file.role != "stub" and can_be_rewritten(file)
 
 
+def _names_shipped_data(sdk: ResolvedSdk, library: Entry) -> bool:
+    return any(map(sdk.ships_below_prefix, sdk.data_paths_of(library)))
+
+
 def _places(sdk: ResolvedSdk, libraries: Inventory) -> Iterator[str]:
     """A library that names nothing but its folders for code is left alone."""
     for path, file in libraries.items():
         placeholder = file.origin and sdk.placeholders.get(file.origin.value)
-        # To load such a one now would give its public name to the whole process.
-        if not (file.origin and placeholder) or is_tied_to_the_host(basename(path)):
+        if not (file.origin and placeholder):
+            continue
+        # To load such a one now gives its public name to the whole process, so it needs a reason.
+        if is_tied_to_the_host(basename(path)) and not _names_shipped_data(sdk, file.origin):
             continue
         if rows := list(_rows(file.origin, placeholder, sdk.prefix.spelled_in(file.origin))):
             yield f"    {path!a}: ({placeholder.prefix!a}, [\n"

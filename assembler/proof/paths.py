@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from glob import escape
 
 from xpusdk.assembler.inventory import File, Inventory
 from xpusdk.assembler.plan.python_code import python_sources
@@ -60,11 +61,12 @@ def _lost_paths(
         how = "by the absolute path that the vendor's installer gives it"
         hint = "ship that with `wheel-files`, and let your code tell the library where it is"
     else:
-        named = sdk.prefix.paths_named_by(origin) + sdk.prefix.placed_for(origin, sdk.tree)
-        how = "by conda's build prefix"
+        named, how = sdk.data_paths_of(origin), "by conda's build prefix"
         hint = "only a library and the text files that it reads can be told another prefix"
         if can_be_told:
-            known += _shipped(sdk)
+            # Whoever fills a folder in a step also chooses which of its files ship.
+            placed = filter(sdk.ships_below_prefix, sdk.prefix.placed_for(origin, sdk.tree))
+            known += (*_shipped(sdk), *map(escape, placed))
             hint = _how_to_ship(sdk)
     if lost := [path for path in named if not is_covered(path, known)]:
         what = f"{place} will not find {', '.join(lost)}, which it names {how}"

@@ -293,6 +293,15 @@ class ResolvedSdk:
         """The files that `wheel-files` adds, by where they install."""
         return {at: self.tree.entries[path] for at, path in self.catalog.wheel_sources.items()}
 
+    def data_paths_of(self, entry: Entry) -> list[str]:
+        """Return the paths below the prefix that a file names, and a package or a step fills."""
+        return self.prefix.paths_named_by(entry) + self.prefix.placed_for(entry, self.tree)
+
+    def ships_below_prefix(self, path: str) -> bool:
+        """Return whether `prefix-files` has this file, or any file in this folder."""
+        start = f"{layout_of(self.plan).prefix}/{path}/"
+        return any(f"{place}/".startswith(start) for place in self.catalog.below_prefix)
+
     def texts_read_by(self, libraries: Iterable[Entry]) -> dict[str, Entry]:
         """Return the text files of `prefix-files` that have a placeholder, by install path.
 

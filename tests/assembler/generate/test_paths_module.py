@@ -168,6 +168,24 @@ def test_data_that_a_step_puts_where_a_library_looks_must_ship():
     assert answer(assemble(built(library))) == "1\n"
 
 
+def test_a_folder_that_a_step_fills_may_ship_by_a_glob():
+    library = release("share/v", {"share/other/table": "1"})
+    cli(*ADD)
+    step = '[[steps]]\ncomponent = "v"\ncopy = { "share/other/*" = "share/v" }\n'
+    replace_in("sdk.lock.toml", "[[uses]]", f'{step}[[uses]]\nprefix-files = ["share/v/*"]')
+    replace_in("sdk.lock.toml", 'library-dir = "paddle/libs"', 'prefix = "paddle/_sdk"')
+    assert "paddle/_sdk/share/v/table" in contents(assemble(built(library)))
+
+
+def test_a_library_of_opengl_finds_the_data_that_ships():
+    library = shared_library(READS.replace("PATH", "share/v/table"), soname="libEGL.so")
+    conda_package("v", "1", {"lib/libEGL.so": library, "share/v/table": "1"})
+    cli(*ADD)
+    source = "int v(void); int entry(void) { return v(); }"
+    extension = shared_library(source, needs={"libEGL.so": library})
+    assert answer(assemble(make_wheel({"paddle/ext.so": extension}))) == "1\n"
+
+
 def test_plugins_of_one_name_in_several_folders_are_told_apart():
     models = {f"lib/models/{n}/libmodel.so": shared_library(f"int model = {n};") for n in range(3)}
     library = release("lib/models", models)
