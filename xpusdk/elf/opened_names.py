@@ -20,6 +20,8 @@ _WAYS_TO_A_FOLDER = (b"dladdr", b"dladdr1", b"dlinfo", b"dl_iterate_phdr", b"ope
 
 _LIBRARY_SUFFIX = re.compile(rb"\.so(\.[\w%]{1,64}){0,8}\0")
 _LONGEST_STEM = 128
+_GAP = re.compile(rb"(?P<rest>%s(?<=[-_]%s)[\w-]{0,128})(?P<end>\0|\.so\0)?")
+_VECTOR = 16
 _MESSAGE = re.compile(rb"[ -~]{20,}")
 # The slash comes first, because a pattern that starts with a literal is searched faster.
 _ABSOLUTE_PATH = re.compile(rb"/(?<![\w./+@%})-]/)\w+/[\w./+@%-]{1,200}")
@@ -65,14 +67,22 @@ def separators_in(binary: Binary, stem: str) -> list[str]:
 def spelled_by_formats(binary: Binary, names: Collection[str]) -> set[str]:
     """Return the names that a format such as v_io_%s_driver gives, once lib and .so are added."""
     formats = {name: set(_formats_for(name)) for name in names}
-    if not (choices := {each for group in formats.values() for each in group}):
-        return set()
-    # A compiler may split a short text, so that it stands among others with no NUL.
-    pattern = re.compile(b"|".join(map(re.escape, sorted(choices, key=len, reverse=True))))
-    with open_image(binary.symbols.path, binary.symbols.label) as image:
-        pieces = (data for each in _constants(image).values() for _, data in _pieces(image, each))
-        held = {text for data in pieces for text in pattern.findall(data)}
+    held = set(_formats_in(binary)) if any(formats.values()) else set()
     return {name for name in names if formats[name] & held}
+
+
+def _formats_in(binary: Binary) -> Iterator[bytes]:
+    with open_image(binary.symbols.path, binary.symbols.label) as image:
+        for section in _constants(image).values():
+            for _, data in _pieces(image, section):
+                for gap in _GAP.finditer(data):
+                    before = data[max(gap.start() - _LONGEST_STEM, 0) : gap.start()]
+                    if gap["end"]:
+                        start = re.split(rb"[^ -~]", before)[-1]
+                        yield start.removeprefix(b"lib") + gap["rest"]
+                    # A compiler fills a short array from a vector constant, which has no NUL.
+                    at = gap.start() - gap.start() % _VECTOR
+                    yield data[at : at + _VECTOR].removeprefix(b"lib")
 
 
 def _formats_for(name: str) -> Iterator[bytes]:

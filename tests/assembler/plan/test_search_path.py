@@ -171,6 +171,14 @@ def test_a_plugin_is_shipped_if_a_format_has_its_bare_name(vendor, loaders, form
     assert not [name for name in libraries(vendor.output) if "cpp" in name]
 
 
+def test_a_part_of_a_longer_text_is_no_format(vendor):
+    source = 'void *dlopen(); char *log = "/tmp/drv_io_%s.log"; int v(void) { return !dlopen(); }'
+    vendor.library("libv_io_gui.so.1", "int gui;", vendor.library("libv.so.1", source, "-lc"))
+    vendor.extension()
+    vendor.lock()
+    assert not list(vendor.installed().rglob("*gui*"))
+
+
 OPENS_BY_FORMAT = BUILDS_A_NAME.replace("ARGUMENTS", '"libv_%s.so", "cpu"').replace(
     " v(", " entry("
 )
