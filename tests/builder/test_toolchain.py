@@ -110,12 +110,20 @@ def test_the_glibc_of_another_pinned_compiler_is_not_linked():
     cli("run", "--", "sh", "-ec", f"$CC main.c '-L{other}' -lm; ./a.out", code=7)
 
 
-@pytest.mark.parametrize(("flags", "is_linked"), [("", False), ("-Wl,-z,defs", True)])
-def test_a_module_links_python_only_if_it_may_leave_nothing_undefined(flags, is_linked):
+@pytest.mark.parametrize(
+    ("name", "flags", "is_linked"),
+    [
+        ("ext.cpython-399-x86_64-linux-gnu.so", "", False),
+        ("ext.abi3.so", "-Wl,--no-undefined-version", False),
+        ("ext.abi3.so", "-Wl,-zdefs", True),
+        ("libembedding.so", "", True),
+    ],
+)
+def test_a_module_links_python_only_if_it_may_leave_nothing_undefined(name, flags, is_linked):
     Path("python.c").write_text("int Py_IsInitialized(void) { return 0; }")
     Path("ext.c").write_text("int Py_IsInitialized(); int ext(void) { return Py_IsInitialized(); }")
     script = "$CC -fPIC -c python.c; $AR rcs libpython3.99.a python.o; "
-    script += f"$CC -shared -fPIC ext.c -L. -lpython3.99 {flags} -o ext.so; $NM -D ext.so"
+    script += f"$CC -shared -fPIC ext.c -L. -lpython3.99 {flags} -o {name}; $NM -D {name}"
     assert ("T Py_IsInitialized" in cli("run", "--", "sh", "-ec", script).stdout) == is_linked
 
 

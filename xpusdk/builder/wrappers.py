@@ -9,11 +9,15 @@ from pathlib import Path
 # So would the glibc of a compiler among the tools, such as gfortran, whose folders Meson passes on.
 # A module gets Python's symbols from the interpreter, and -lpython3 may find a static library.
 # The loop prints the numbers of the words to keep. XPUSDK_FLAGS has one flag on each line.
-_PINNED = r"""case " $* " in *no-undefined* | *[,\ ]defs[,\ ]*) module= ;; *" -shared "*) module=1 ;; *) module= ;; esac
+_PINNED = r"""case " $* " in
+  *-no-undefined[,\ ]* | *defs[,\ ]* | *-unresolved-symbols* | *" @"* | *" -Xlinker -lpython"*) module= ;;
+  *.cpython-3*.so\ * | *.abi3.so\ *) case " $* " in *" -shared "*) module=1 ;; *) module= ;; esac ;;
+  *) module= ;;
+esac
 eval "set -- $(number=0 flag=; for word; do
   number=$((number + 1))
   case $flag:$word in
-    :-lpython3*) [ "$module" ] && continue; folder= ;;
+    :-lpython3 | :-lpython3.[0-9]*) [ "$module" ] && continue; folder= ;;
     :-I | :-L | :-isystem | :-idirafter) flag="\"\${$number}\"" && continue ;;
     :-[IL]/* | :-isystem/* | :-idirafter/*) folder=/${word#*/} ;;
     :*) folder= ;;
