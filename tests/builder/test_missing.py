@@ -121,10 +121,7 @@ def test_an_older_compiler_is_not_advised_for_what_swig_no_longer_defines(file, 
 )
 def test_the_error_quotes_a_cause_that_stands_far_above_the_end(cause):
     run = logged(lambda _: None, "the build failed", Path())
+    log = [*(f"ImportError: {number}" for number in range(3)), cause, *"abcdefghijklm"]
     with pytest.raises(XpusdkError) as raised:
-        run(
-            ["/bin/sh", "-c", 'echo "$0"; printf "%s\\n" a b c d e f g h i j k l m; exit 1', cause],
-            {},
-            Path(),
-        )
+        run(["/bin/sh", "-c", 'printf "%s\\n" "$@"; exit 1', "sh", *log], {}, Path())
     assert cause in raised.value.found

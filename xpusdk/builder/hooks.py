@@ -22,11 +22,9 @@ from xpusdk.processes import started
 # It runs a command with these variables in this folder, and raises if that fails.
 Runner = Callable[[Sequence[str], Mapping[str, str], Path], None]
 # A parallel build goes on after an error, so the end of its log may not show the cause.
-# Neither does the last of several tracebacks, nor a failure after Meson has passed over a library.
-_CAUSE = re.compile(
-    r"(?i:: (fatal )?error: )|cannot find (-l|/)|undefined reference to"
-    r"|^[\w.]+Error: |Found \S+ but need: |^ +Could NOT find "
-)
+_CAUSE = re.compile(r"(?i): (fatal )?error: |cannot find (-l|/)|undefined reference to")
+# A build may go on after these, so the last ones count: of Python, Meson and CMake.
+_SETBACK = re.compile(r"^[\w.]+Error: |Found \S+ but need: |^ +Could NOT find ")
 _QUOTED_CAUSES, _QUOTED_LAST_LINES, _QUOTED_WIDTH = 3, 12, 240
 # The loader has read the variable by now, so this gives the backend's children the old value.
 _WITH_LIBRARIES = """\
@@ -84,6 +82,7 @@ def logged(
     def run(command: Sequence[str], variables: Mapping[str, str], folder: Path) -> None:
         last_lines: deque[str] = deque(maxlen=_QUOTED_LAST_LINES)
         causes: list[str] = []
+        setbacks: deque[str] = deque(maxlen=_QUOTED_CAUSES)
         clues: list[str] = []
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with started(command, variables, cwd=folder, errors="backslashreplace", **pipes) as process:
@@ -94,9 +93,12 @@ def logged(
                     clues.append(line)
                 if len(causes) < _QUOTED_CAUSES and _CAUSE.search(line):
                     causes.append(last_lines[-1])
+                elif _SETBACK.search(line):
+                    setbacks.append(last_lines[-1])
         if process.returncode:
             hint = advice(clues) if advice else None
-            raise XpusdkError(what, where=where, found=_quoted(causes, last_lines), hint=hint)
+            quoted = _quoted([*setbacks, *causes], last_lines)
+            raise XpusdkError(what, where=where, found=quoted, hint=hint)
 
     return run
 
