@@ -72,17 +72,15 @@ def spelled_by_formats(binary: Binary, names: Collection[str]) -> set[str]:
 
 
 def _formats_in(binary: Binary) -> Iterator[bytes]:
-    with open_image(binary.symbols.path, binary.symbols.label) as image:
-        for section in _constants(image).values():
-            for _, data in _pieces(image, section):
-                for gap in _GAP.finditer(data):
-                    before = data[max(gap.start() - _LONGEST_STEM, 0) : gap.start()]
-                    if gap["end"]:
-                        start = re.split(rb"[^ -~]", before)[-1]
-                        yield start.removeprefix(b"lib") + gap["rest"]
-                    # A compiler fills a short array from a vector constant, which has no NUL.
-                    at = gap.start() - gap.start() % _VECTOR
-                    yield data[at : at + _VECTOR].removeprefix(b"lib")
+    for _, data in _pieces_of_constants(binary):
+        for gap in _GAP.finditer(data):
+            before = data[max(gap.start() - _LONGEST_STEM, 0) : gap.start()]
+            if gap["end"]:
+                start = re.split(rb"[^ -~]", before)[-1]
+                yield start.removeprefix(b"lib") + gap["rest"]
+            # A compiler fills a short array from a vector constant, which has no NUL.
+            at = gap.start() - gap.start() % _VECTOR
+            yield data[at : at + _VECTOR].removeprefix(b"lib")
 
 
 def _formats_for(name: str) -> Iterator[bytes]:
@@ -124,33 +122,27 @@ def places_of(binary: Binary, names: Collection[str], end: bytes = b"\0") -> dic
 def library_names_in(binary: Binary) -> set[str]:
     """Return the strings among its constants that look like the name of a library."""
     names = set()
-    with open_image(binary.symbols.path, binary.symbols.label) as image:
-        for section in _constants(image).values():
-            for start, data in _pieces(image, section):
-                # The piece before has the whole name of what ends this early.
-                for suffix in _LIBRARY_SUFFIX.finditer(data, _LONGEST_STEM if start else 0):
-                    before = data[max(suffix.start() - _LONGEST_STEM, 0) : suffix.start()]
-                    stem = re.split(rb"[^\w.+%-]", before)[-1]
-                    names.add((stem + suffix[0][:-1]).decode())
+    for start, data in _pieces_of_constants(binary):
+        # The piece before has the whole name of what ends this early.
+        for suffix in _LIBRARY_SUFFIX.finditer(data, _LONGEST_STEM if start else 0):
+            before = data[max(suffix.start() - _LONGEST_STEM, 0) : suffix.start()]
+            stem = re.split(rb"[^\w.+%-]", before)[-1]
+            names.add((stem + suffix[0][:-1]).decode())
     return names
 
 
 def absolute_paths_in(binary: Binary) -> set[str]:
     """Return the paths among its constants that start at the root, and have a folder."""
     paths = set()
-    with open_image(binary.symbols.path, binary.symbols.label) as image:
-        for section in _constants(image).values():
-            for start, data in _pieces(image, section):
-                found = _ABSOLUTE_PATH.finditer(data, 1 if start else 0)
-                paths |= {from_raw(each[0]) for each in found if each.start() <= _READ_AT_ONCE}
+    for start, data in _pieces_of_constants(binary):
+        found = _ABSOLUTE_PATH.finditer(data, 1 if start else 0)
+        paths |= {from_raw(each[0]) for each in found if each.start() <= _READ_AT_ONCE}
     return paths
 
 
 def messages_in(binary: Binary) -> set[bytes]:
     """Return the strings among its constants that are long enough to be its own."""
-    with open_image(binary.symbols.path, binary.symbols.label) as image:
-        pieces = (data for each in _constants(image).values() for _, data in _pieces(image, each))
-        return {text for data in pieces for text in _MESSAGE.findall(data)}
+    return {text for _, data in _pieces_of_constants(binary) for text in _MESSAGE.findall(data)}
 
 
 def texts_at(binary: Binary, places: Iterable[TextPlace]) -> dict[TextPlace, str]:
@@ -169,6 +161,12 @@ def write_texts(image: Image, texts: Mapping[TextPlace, str]) -> None:
     sections = _constants(image)
     for place, text in texts.items():
         image.write(f"{place.size}s", sections[place.section].offset + place.offset, raw(text))
+
+
+def _pieces_of_constants(binary: Binary) -> Iterator[tuple[int, bytes]]:
+    with open_image(binary.symbols.path, binary.symbols.label) as image:
+        for section in _constants(image).values():
+            yield from _pieces(image, section)
 
 
 def _pieces(image: Image, section: elf.Section) -> Iterator[tuple[int, bytes]]:
