@@ -151,21 +151,21 @@ class Catalog:
         users = [
             name
             for name in self._users.get(binary.soname or "", ())
-            if name.startswith((f"{stem}-", f"{stem}_")) and name.endswith(".so")
+            if name.startswith((f"{stem}-", f"{stem}_"))
         ]
         separators = separators_in(binary, stem) if users else []
         return [name for name in users if name[len(stem)] in separators]
 
     def _named_by_formats(self, binary: Binary) -> set[str]:
         """Plugins that link a library, which has their names without lib and .so."""
-        users = [name for name in self._users.get(binary.soname or "", ()) if name.endswith(".so")]
+        users = self._users.get(binary.soname or "", [])
         may_open = users and self.libraries.leads_to_dlopen(binary)
         return spelled_by_formats(binary, users) if may_open else set()
 
     @cached_property
     def _users(self) -> dict[str, list[str]]:
-        """The names of the libraries that have each NEEDED entry."""
-        libraries = self.libraries.items()
+        """The libraries that have each NEEDED entry, by their names with no version."""
+        libraries = ((name, each) for name, each in self.libraries.items() if name.endswith(".so"))
         return grouped((needed, name) for name, each in libraries for needed in each.binary.needed)
 
     def is_in_library_folder(self, library: Library) -> bool:
