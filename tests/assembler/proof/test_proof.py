@@ -1,4 +1,3 @@
-import re
 import struct
 from pathlib import Path
 
@@ -46,9 +45,8 @@ def test_all_problems_come_at_once_and_their_hints_are_accepted():
 def test_a_c_function_that_looks_like_the_sdks_suggests_building_again(xre4):
     needs = {"libxpu_blas.so": (fetched() / "lib/libxpu_blas.so").read_bytes()}
     wheel = make_wheel({KERNELS: shared_library(calling("xblas_gemm_v0"), needs=needs)})
-    assert re.search(
-        "hint: build it again with this SDK, .*; or if the host", fails("wheel", wheel)
-    )
+    hint = "build it again with this SDK, or pin the version that it is made for; or if the host"
+    assert f"hint: {hint}" in fails("wheel", wheel)
 
 
 def test_what_a_python_process_or_libz_supplies_is_no_failure(xre4):
